@@ -1,7 +1,6 @@
 //! The parts of a record that say which request it is, and whose.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
 use sha2::{Digest, Sha256};
@@ -44,8 +43,14 @@ impl Start {
     /// Version 7 starts with the time, so ids arrive nearly in order and an index on them stays cheap.
     fn uuid(self) -> String {
         let (ms, random) = (self.unix_time.as_millis() as u64, self.random as u64);
-        let (version, variant) = (0x7000 | (self.random >> 62) as u16 & 0xFFF, 0x8000 | (random >> 48) & 0x3FFF);
-        format!("{:08x}-{:04x}-{version:04x}-{variant:04x}-{:012x}", ms >> 16, ms & 0xFFFF, random & 0xFFFF_FFFF_FFFF)
+        let (version, variant) = (0x7000 | (self.random >> 62) as u64 & 0xFFF, 0x8000 | (random >> 48) & 0x3FFF);
+        let mut id = String::with_capacity(37);
+        for (group, digits) in [(ms >> 16, 8), (ms, 4), (version, 4), (variant, 4), (random, 12)] {
+            id.extend(hex(group, digits));
+            id.push('-');
+        }
+        id.pop();
+        id
     }
 }
 
@@ -69,10 +74,13 @@ fn fingerprint(credential: &str) -> String {
         Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => key.trim(),
         _ => credential.trim(),
     };
-    Sha256::digest(key).iter().take(8).fold(String::from("key-"), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
+    let start = Sha256::digest(key).first_chunk().copied().map_or(0, u64::from_be_bytes);
+    "key-".chars().chain(hex(start, 16)).collect()
+}
+
+/// The last so many digits, without `format!`, whose code a request would otherwise have to fetch.
+fn hex(number: u64, digits: u32) -> impl Iterator<Item = char> {
+    (0..digits).rev().filter_map(move |place| char::from_digit((number >> (4 * place)) as u32 & 15, 16))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The settings and what is known about the engine, ready to start exchanges from.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,7 +24,7 @@ struct Inner {
     settings: Arc<Settings>,
     budget: Arc<Budget>,
     knowledge: Knowledge,
-    treatments: HashMap<String, Arc<Treatment>>,
+    treatments: BTreeMap<String, Arc<Treatment>>,
     unnamed: Arc<Treatment>,
     restream: bool,
     fast_path: bool,
@@ -42,7 +42,7 @@ impl Meter {
             unnamed: Arc::new(Treatment::new(&settings, &knowledge, None)),
             settings: Arc::new(settings),
             knowledge,
-            treatments: HashMap::new(),
+            treatments: BTreeMap::new(),
             restream: false,
             fast_path: true,
             engine_has_times: Arc::default(),

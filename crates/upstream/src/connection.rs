@@ -6,7 +6,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use http::{HeaderMap, Method, StatusCode};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 
 use crate::body::BodyDecoder;
 use crate::head::{Length, ResponseHead};
@@ -19,11 +22,8 @@ thread_local! {
     static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; READ_BYTES].into());
 }
 
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
-
 /// TCP, or TLS over it.
-pub type Socket = Box<dyn Duplex>;
+pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 /// Call order: write the request to `socket`, `poll_head`, then `poll_body` until it gives `true` or an error.
 pub struct Connection {

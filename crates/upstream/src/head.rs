@@ -22,7 +22,7 @@ impl UpstreamUrl {
     /// `headers` must hold no header that frames the body. A `Host` among them stands in for the URL's.
     pub fn write_head(&self, method: &Method, path: &str, headers: &HeaderMap, body: Length, out: &mut Vec<u8>) {
         let line = [method.as_str(), " ", &self.base_path, path, " HTTP/1.1\r\n"];
-        let host = (!headers.contains_key(HOST)).then_some(["host: ", &self.authority, "\r\n"]);
+        let host = values(headers, HOST).next().is_none().then_some(["host: ", &self.authority, "\r\n"]);
         for part in line.iter().chain(host.iter().flatten()) {
             out.extend_from_slice(part.as_bytes());
         }
@@ -106,13 +106,14 @@ fn stated_length(headers: &HeaderMap) -> io::Result<Length> {
         .ok_or_else(|| invalid("invalid content-length"))
 }
 
+/// A header's lines, in order. A head has few headers, and going through them costs less than hashing one name.
+pub fn values(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &HeaderValue> {
+    headers.iter().filter(move |(key, _)| **key == name).map(|(_, value)| value)
+}
+
 /// The items of a comma-separated header, over all its lines.
 pub fn words(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
-    headers
-        .get_all(name)
-        .into_iter()
-        .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))
-        .map(<[u8]>::trim_ascii)
+    values(headers, name).flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 pub use self::connection::{Connection, Socket};
-pub use self::head::{Length, ResponseHead, words, write_headers};
+pub use self::head::{Length, ResponseHead, values, words, write_headers};
 pub use self::pool::Pool;
 pub use self::url::UpstreamUrl;
 
@@ -66,8 +66,8 @@ impl Upstream {
         let stream = TcpStream::connect((self.url.host.as_str(), self.url.port)).await?;
         tune(SockRef::from(&stream))?;
         Ok(match &self.tls {
-            Some((connector, name)) => Box::new(connector.connect(name.clone(), stream).await?),
-            None => Box::new(stream),
+            Some((connector, name)) => Socket::Right(Box::new(connector.connect(name.clone(), stream).await?)),
+            None => Socket::Left(stream),
         })
     }
 }

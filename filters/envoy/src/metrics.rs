@@ -3,7 +3,7 @@
 //! Envoy's metrics have no labels of their own. Ours go in the name, as `label=.=value;.;`, which is Istio's
 //! convention, and the bootstrap's `stats_tags` take them out again. Samples are integers, hence the small units.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use proxy_wasm::types::MetricType::{self, Counter, Histogram};
 use toktally_core::{Finished, Record};
@@ -19,7 +19,7 @@ pub(crate) struct Metrics {
     tenants: Labels,
     pairs: Labels,
     /// By their labels, as they are spelled in a name.
-    families: HashMap<String, Vec<Series>>,
+    families: BTreeMap<String, Vec<Series>>,
 }
 
 type Label = (&'static str, &'static str);
@@ -36,7 +36,7 @@ impl Metrics {
             models: Labels::new("toktally.models", label_values),
             tenants: Labels::new("toktally.tenants", label_values),
             pairs: Labels::new("toktally.pairs", label_values.saturating_mul(PAIRS_PER_LABEL_VALUE)),
-            families: HashMap::new(),
+            families: BTreeMap::new(),
         }
     }
 

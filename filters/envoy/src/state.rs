@@ -5,9 +5,11 @@ use toktally_core::Record;
 use crate::host;
 
 const TOTAL: &str = "toktally.total_tokens";
+const USUAL_RECORD_BYTES: usize = 768;
 
 pub(crate) fn publish(record: &Record) {
-    if let Ok(json) = serde_json::to_vec(record) {
+    let mut json = Vec::with_capacity(USUAL_RECORD_BYTES);
+    if serde_json::to_writer(&mut json, record).is_ok() {
         host::set_state("toktally", &json);
     }
     let counts = [

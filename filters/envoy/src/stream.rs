@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use foldhash::fast::FixedState;
 use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::Action;
 use toktally_core::{Ending, Exchange};
@@ -19,15 +20,18 @@ const CLIENT_LEFT: u64 = 1 << 14 | 1 << 18 | 1 << 28;
 
 thread_local! {
     /// The metered streams. They live outside the SDK's contexts, so that the body callbacks can reach them.
-    static STREAMS: RefCell<HashMap<u32, Box<Stream>>> = RefCell::default();
+    static STREAMS: RefCell<Streams> = const { RefCell::new(HashMap::with_hasher(FixedState::with_seed(0))) };
 }
+
+/// Envoy chooses the ids, so they need no hash that resists an attacker.
+type Streams = HashMap<u32, Box<Stream>, FixedState>;
 
 /// Runs `action` on a stream, if it is metered. No host call that can call back may be made from `action`.
 pub(crate) fn with<T>(id: u32, action: impl FnOnce(&mut Stream) -> T) -> Option<T> {
     with_all(|streams| streams.get_mut(&id).map(|stream| action(stream)))
 }
 
-fn with_all<T>(action: impl FnOnce(&mut HashMap<u32, Box<Stream>>) -> Option<T>) -> Option<T> {
+fn with_all<T>(action: impl FnOnce(&mut Streams) -> Option<T>) -> Option<T> {
     STREAMS.with(|streams| action(&mut *streams.try_borrow_mut().ok()?))
 }
 

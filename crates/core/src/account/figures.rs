@@ -145,8 +145,14 @@ impl Account {
         let (prompt_ms, predicted_ms, _) = self.times();
         let phases = [("queue", self.reported.queue_ms), ("prompt", prompt_ms), ("predicted", predicted_ms)];
         let known = phases.into_iter().chain([("total", interval_ms(Some(self.clock.started), self.clock.answered))]);
-        let entries = known.filter_map(|(name, ms)| Some(format!("{name};dur={}", serde_json::Number::from_f64(ms?)?)));
-        entries.reduce(|list, entry| list + ", " + &entry)
+        let mut list = Vec::with_capacity(96);
+        for (name, ms) in known.filter_map(|(name, ms)| Some((name, ms.filter(|ms| ms.is_finite())?))) {
+            for part in [if list.is_empty() { "" } else { ", " }, name, ";dur="] {
+                list.extend_from_slice(part.as_bytes());
+            }
+            serde_json::to_writer(&mut list, &ms).ok()?;
+        }
+        String::from_utf8(list).ok().filter(|list| !list.is_empty())
     }
 
     /// Fills a record's figures in, and says whether the engine's reasoning count was wrong.

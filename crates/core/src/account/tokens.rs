@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::Output;
 use crate::dialect::{Facts, Node};
 use crate::request::Plan;
@@ -17,7 +19,7 @@ pub(super) struct Tokens {
     /// Whether a prompt's ids have been read. Each choice of a chat repeats them.
     has_prompt_ids: bool,
     pub(super) may_have_lost_prompt: bool,
-    choices: Vec<Choice>,
+    choices: Choices,
     choices_per_prompt: u64,
     limit: usize,
     /// Whether a choice's index was past the limit.
@@ -30,6 +32,9 @@ pub(super) struct Tokens {
     pub(super) events_since_usage: u64,
     pub(super) finished: u64,
 }
+
+/// The usual one choice is kept in place, because the heap is cold by the next token.
+type Choices = SmallVec<[Choice; 1]>;
 
 #[derive(Clone, Debug, Default)]
 struct Choice {
@@ -50,7 +55,7 @@ impl Tokens {
             tail: PromptTail::new(plan.continues_message),
             has_prompt_ids: false,
             may_have_lost_prompt: false,
-            choices: Vec::new(),
+            choices: Choices::new(),
             choices_per_prompt: plan.choices_per_prompt.max(1),
             limit,
             overflowed: false,
@@ -166,7 +171,7 @@ impl Tokens {
 }
 
 #[inline]
-fn choice(choices: &mut Vec<Choice>, index: u64, limit: usize) -> Option<&mut Choice> {
+fn choice(choices: &mut Choices, index: u64, limit: usize) -> Option<&mut Choice> {
     let index = usize::try_from(index).ok().filter(|&index| index < limit)?;
     if choices.len() <= index {
         choices.resize_with(index + 1, Choice::default);

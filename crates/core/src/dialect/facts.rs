@@ -43,6 +43,8 @@ pub(crate) struct Facts {
     pub(crate) has_answer: bool,
     /// A key was repeated, so editing one value of it would not be enough.
     pub(crate) repeats: bool,
+    /// The [`bit`] of each node in `spots`. Most nodes that are asked for are not there.
+    present: u64,
 }
 
 impl Facts {
@@ -55,15 +57,20 @@ impl Facts {
 
     pub(crate) fn add(&mut self, spot: Spot) {
         self.spots.reserve(USUAL_SPOTS.saturating_sub(self.spots.len()));
-        if let Some(earlier) = self.spots.iter().position(|known| known.node == spot.node) {
+        if let Some(earlier) = self.place(spot.node) {
             self.spots.remove(earlier);
             self.repeats = true;
         }
+        self.present |= bit(spot.node);
         self.spots.push(spot);
     }
 
     pub(crate) fn spot(&self, node: Node) -> Option<&Spot> {
-        self.spots.iter().find(|spot| spot.node == node)
+        self.spots.get(self.place(node)?)
+    }
+
+    fn place(&self, node: Node) -> Option<usize> {
+        if self.present & bit(node) == 0 { None } else { self.spots.iter().position(|spot| spot.node == node) }
     }
 
     pub(crate) fn span(&self, node: Node) -> Option<Span> {
@@ -101,4 +108,9 @@ impl Facts {
         self.label == b"error"
             || self.spot(Node::Error).is_some_and(|spot| spot.kind != Kind::Scalar && !spot.span.empty)
     }
+}
+
+/// Nodes may share a bit, which only costs a search.
+fn bit(node: Node) -> u64 {
+    1 << (node as u32 % u64::BITS)
 }

@@ -1,7 +1,7 @@
 //! Small integers and long lists of them. Token ids are most of the bytes that accounting adds to a response.
 
 /// One in each byte of a word.
-const ONES: u64 = u64::from_le_bytes([1; 8]);
+pub(super) const ONES: u64 = u64::from_le_bytes([1; 8]);
 /// How many bytes of a list are checked at a time.
 const BLOCK_BYTES: usize = 32;
 
@@ -59,6 +59,8 @@ pub(crate) fn skip_run(input: &[u8], spared: usize) -> (usize, u64) {
     if input.first() != Some(&b',') {
         return (0, 0);
     }
+    // The filter is built for size, and the compiler then uses no vector instructions of its own accord.
+    let commas_in_block = if cfg!(target_family = "wasm") { commas_by_words } else { commas_by_bytes };
     let (mut checked, mut commas) = (0, 0);
     while let Some(count) = input.get(checked..).and_then(<[u8]>::first_chunk).and_then(commas_in_block) {
         checked += BLOCK_BYTES;
@@ -72,7 +74,7 @@ pub(crate) fn skip_run(input: &[u8], spared: usize) -> (usize, u64) {
 
 /// `None` unless the block is all digits and commas, with no empty element and no leading zero. It comes with the
 /// two bytes that follow it. Nothing here branches, so that the compiler can use vector instructions.
-fn commas_in_block(block: &[u8; BLOCK_BYTES + 2]) -> Option<u8> {
+fn commas_by_bytes(block: &[u8; BLOCK_BYTES + 2]) -> Option<u8> {
     let ([bytes @ .., _, _], [_, nexts @ .., _], [_, _, thirds @ ..]) = (block, block, block);
     let (mut faults, mut commas) = (0, 0);
     for ((&byte, &next), &third) in bytes.iter().zip(nexts).zip(thirds) {
@@ -80,6 +82,25 @@ fn commas_in_block(block: &[u8; BLOCK_BYTES + 2]) -> Option<u8> {
         let starts_badly = (next == b',') | ((next == b'0') & third.is_ascii_digit());
         faults |= u8::from((is_comma & starts_badly) | !(is_comma | byte.is_ascii_digit()));
         commas += u8::from(is_comma);
+    }
+    (faults == 0).then_some(commas)
+}
+
+/// The same, eight bytes at a time. Each mask has the top bit set in the bytes that it is true of.
+fn commas_by_words(block: &[u8; BLOCK_BYTES + 2]) -> Option<u8> {
+    const TOPS: u64 = ONES * 128;
+    let within = |word: u64, first: u8, count: u64| {
+        let offsets = word ^ (ONES * u64::from(first));
+        !(((offsets & !TOPS) + ONES * (128 - count)) | offsets) & TOPS
+    };
+    let (mut faults, mut commas) = (0, 0);
+    for at in (0..BLOCK_BYTES).step_by(8) {
+        let word = |ahead: usize| block.get(at + ahead..)?.first_chunk().copied().map(u64::from_le_bytes);
+        let (bytes, nexts, thirds) = (word(0)?, word(1)?, word(2)?);
+        let is_comma = within(bytes, b',', 1);
+        let starts_badly = within(nexts, b',', 1) | (within(nexts, b'0', 1) & within(thirds, b'0', 10));
+        faults |= (is_comma & starts_badly) | (TOPS ^ (is_comma | within(bytes, b'0', 10)));
+        commas += is_comma.count_ones() as u8;
     }
     (faults == 0).then_some(commas)
 }
@@ -95,6 +116,16 @@ mod tests {
         fn eight_bytes_at_once_read_as_one_at_a_time(digits in "[0-9]{0,11}", tail: Vec<u8>) {
             let input = [digits.as_bytes(), &tail].concat();
             assert_eq!(integer(&input), digit_by_digit(&input));
+        }
+
+        #[test]
+        fn a_block_is_judged_by_words_as_by_bytes(
+            text in "(,[1-9][0-9]{0,5}|,0){17}",
+            changes in prop::collection::vec((0..BLOCK_BYTES + 2, prop_oneof![any::<u8>(), b','..=b':']), 0..3),
+        ) {
+            let mut block = *text.as_bytes().first_chunk().unwrap();
+            changes.into_iter().for_each(|(at, byte)| block[at] = byte);
+            assert_eq!(commas_by_words(&block), commas_by_bytes(&block));
         }
 
         #[test]

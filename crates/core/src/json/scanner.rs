@@ -4,13 +4,12 @@
 //! scalars, and leaves the inside of strings to whoever reads them.
 
 use super::extend_within;
-use super::values::{is_scalar, unescape};
+use super::values::{Scalar, is_scalar, string_stop, unescape};
 
 /// Containers nested deeper than this are passed over by counting brackets.
 const MAX_DEPTH: u32 = u128::BITS;
 /// The longest key or scalar that is kept. Every key that we know fits, even with each letter escaped.
 const MAX_WORD_BYTES: usize = 192;
-const USUAL_WORD_BYTES: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -23,11 +22,11 @@ pub(crate) enum Kind {
 
 /// What is at the place where [`Scanner::next`] stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Token {
+pub(super) enum Token<'a> {
     /// The input is used up.
     More,
-    /// A value starts at the next byte.
-    Begin(Kind),
+    /// A value starts at the next byte. Its key comes with it, unless that is [`Scanner::kept_key`] or there is none.
+    Begin(Kind, Option<&'a [u8]>),
     /// The last so many bytes are part of a string, still escaped.
     Text(usize),
     /// The last byte was the comma between two members of an object.
@@ -67,15 +66,12 @@ pub(super) struct Scanner {
     skipping: Option<u32>,
     /// Whether the last byte of a string was a backslash that escapes the next.
     escaped: bool,
-    /// The current key, unescaped, or the current scalar.
+    /// The current key, unescaped, or the current scalar, if it cannot be read where it is.
     word: Vec<u8>,
+    scalar: Scalar,
 }
 
 impl Scanner {
-    pub(super) fn new() -> Self {
-        Self { word: Vec::with_capacity(USUAL_WORD_BYTES), ..Self::default() }
-    }
-
     /// Starts on a new document.
     pub(super) fn reset(&mut self) {
         *self = Self { word: std::mem::take(&mut self.word), ..Self::default() };
@@ -86,9 +82,14 @@ impl Scanner {
         self.skipping = Some(self.depth);
     }
 
-    /// After `Begin` inside an object, the member's key. After a scalar's `End`, its text.
-    pub(super) fn word(&self) -> &[u8] {
+    /// After a `Begin` inside an object that has no key with it, the member's key.
+    pub(super) fn kept_key(&self) -> &[u8] {
         &self.word
+    }
+
+    /// After a scalar's `End`, its value.
+    pub(super) fn last_scalar(&self) -> Scalar {
+        self.scalar
     }
 
     pub(super) fn in_object(&self) -> bool {
@@ -100,19 +101,22 @@ impl Scanner {
     }
 
     /// Consumes input up to the next token and gives the number of bytes consumed.
-    pub(super) fn next(&mut self, input: &[u8]) -> (usize, Token) {
+    pub(super) fn next<'a>(&mut self, input: &'a [u8]) -> (usize, Token<'a>) {
         let mut rest = input;
         loop {
             let Some((&byte, tail)) = rest.split_first() else { return (input.len(), Token::More) };
             let (after, token) = match self.state {
                 State::Failed => (rest, Some(Token::Invalid)),
                 State::InString => self.string(rest),
+                State::FirstKey | State::Key if let Some((key, kind, value)) = plain_key(rest) => {
+                    (value, self.begin(kind, Some(key)))
+                }
                 State::InKey => (self.key(rest), None),
                 State::InScalar => self.scalar(rest),
                 State::Announced(Kind::Scalar) => {
                     self.word.clear();
                     self.state = State::InScalar;
-                    (rest, None)
+                    self.scalar(rest)
                 }
                 State::Announced(kind) => {
                     self.open(kind);
@@ -133,14 +137,13 @@ impl Scanner {
     }
 
     /// Takes a byte between values, and says whether it is consumed.
-    fn structure(&mut self, byte: u8) -> (bool, Option<Token>) {
+    fn structure(&mut self, byte: u8) -> (bool, Option<Token<'static>>) {
         match (self.state, byte) {
             (State::FirstElement, b']') => (true, self.close(Kind::Array, true)),
             (State::FirstKey, b'}') => (true, self.close(Kind::Object, true)),
-            (State::Value | State::FirstElement, b'{') => (false, self.begin(Kind::Object)),
-            (State::Value | State::FirstElement, b'[') => (false, self.begin(Kind::Array)),
-            (State::Value | State::FirstElement, b'"') => (false, self.begin(Kind::String)),
-            (State::Value | State::FirstElement, _) if in_scalar(byte) => (false, self.begin(Kind::Scalar)),
+            (State::Value | State::FirstElement, _) if let Some(kind) = kind_of(byte) => {
+                (false, self.begin(kind, None))
+            }
             (State::FirstKey | State::Key, b'"') => {
                 self.word.clear();
                 self.state = State::InKey;
@@ -164,18 +167,18 @@ impl Scanner {
         }
     }
 
-    fn report(&self, token: Token) -> Option<Token> {
+    fn report<'a>(&self, token: Token<'a>) -> Option<Token<'a>> {
         self.skipping.is_none().then_some(token)
     }
 
-    fn fail(&mut self) -> Option<Token> {
+    fn fail(&mut self) -> Option<Token<'static>> {
         self.state = State::Failed;
         Some(Token::Invalid)
     }
 
-    fn begin(&mut self, kind: Kind) -> Option<Token> {
+    fn begin<'a>(&mut self, kind: Kind, key: Option<&'a [u8]>) -> Option<Token<'a>> {
         self.state = State::Announced(kind);
-        self.report(Token::Begin(kind))
+        self.report(Token::Begin(kind, key))
     }
 
     fn open(&mut self, kind: Kind) {
@@ -193,13 +196,13 @@ impl Scanner {
         };
     }
 
-    fn close(&mut self, kind: Kind, empty: bool) -> Option<Token> {
+    fn close(&mut self, kind: Kind, empty: bool) -> Option<Token<'static>> {
         self.depth -= 1;
         self.objects >>= 1;
         self.end(kind, empty)
     }
 
-    fn end(&mut self, kind: Kind, empty: bool) -> Option<Token> {
+    fn end(&mut self, kind: Kind, empty: bool) -> Option<Token<'static>> {
         self.state = State::AfterValue;
         let token = self.report(Token::End { kind, empty });
         if self.skipping == Some(self.depth) {
@@ -208,7 +211,7 @@ impl Scanner {
         token
     }
 
-    fn too_deep(&mut self, byte: u8) -> Option<Token> {
+    fn too_deep(&mut self, byte: u8) -> Option<Token<'static>> {
         match byte {
             b'"' => self.state = State::InString,
             b'{' | b'[' => self.excess += 1,
@@ -221,7 +224,7 @@ impl Scanner {
     /// Splits `input` before the quote that ends the current string, or at its end.
     fn string_content<'a>(&mut self, input: &'a [u8]) -> (&'a [u8], &'a [u8]) {
         let mut at = usize::from(self.escaped);
-        while let Some(found) = input.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        while let Some(found) = input.get(at..).and_then(string_stop) {
             if input.get(at + found) == Some(&b'"') {
                 self.escaped = false;
                 return input.split_at(at + found);
@@ -232,7 +235,7 @@ impl Scanner {
         (input, &[])
     }
 
-    fn string<'a>(&mut self, input: &'a [u8]) -> (&'a [u8], Option<Token>) {
+    fn string<'a>(&mut self, input: &'a [u8]) -> (&'a [u8], Option<Token<'static>>) {
         let (content, rest) = match input {
             [b'"', ..] if !self.escaped => (&[][..], input),
             _ => self.string_content(input),
@@ -263,14 +266,43 @@ impl Scanner {
         after
     }
 
-    fn scalar<'a>(&mut self, input: &'a [u8]) -> (&'a [u8], Option<Token>) {
+    fn scalar<'a>(&mut self, input: &'a [u8]) -> (&'a [u8], Option<Token<'static>>) {
         let (text, rest) = input.split_at(input.iter().position(|&byte| !in_scalar(byte)).unwrap_or(input.len()));
-        extend_within(&mut self.word, text, MAX_WORD_BYTES);
+        let mut word = text.get(..MAX_WORD_BYTES).unwrap_or(text);
+        if rest.is_empty() || !self.word.is_empty() {
+            extend_within(&mut self.word, text, MAX_WORD_BYTES);
+            word = &self.word;
+        }
         if rest.is_empty() {
             return (rest, None);
         }
-        let cut_number = self.word.len() == MAX_WORD_BYTES && matches!(self.word.first(), Some(b'-' | b'0'..=b'9'));
-        (rest, if cut_number || is_scalar(&self.word) { self.end(Kind::Scalar, false) } else { self.fail() })
+        let cut_number = word.len() == MAX_WORD_BYTES && matches!(word.first(), Some(b'-' | b'0'..=b'9'));
+        if !(cut_number || is_scalar(word)) {
+            return (rest, self.fail());
+        }
+        if self.skipping.is_none() {
+            self.scalar = Scalar::read(word);
+        }
+        (rest, self.end(Kind::Scalar, false))
+    }
+}
+
+/// The fast path through a member: its key, the kind of its value, and the input from that value on. `None` unless
+/// all of the key is here, with no escape in it.
+#[inline]
+fn plain_key(input: &[u8]) -> Option<(&[u8], Kind, &[u8])> {
+    let [b'"', inside @ ..] = input else { return None };
+    let (key, rest) = inside.split_at_checked(string_stop(inside).filter(|&length| length <= MAX_WORD_BYTES)?)?;
+    let ([b'"', b':', b' ', value @ ..] | [b'"', b':', value @ ..]) = rest else { return None };
+    Some((key, kind_of(*value.first()?)?, value))
+}
+
+fn kind_of(first_byte: u8) -> Option<Kind> {
+    match first_byte {
+        b'{' => Some(Kind::Object),
+        b'[' => Some(Kind::Array),
+        b'"' => Some(Kind::String),
+        _ => in_scalar(first_byte).then_some(Kind::Scalar),
     }
 }
 

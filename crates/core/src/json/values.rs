@@ -1,12 +1,15 @@
 //! The values of JSON scalars and strings.
 
-use super::integers::integer;
+use super::integers::{ONES, integer};
 
 /// No real count is larger, and sums of millions of such counts still fit a database's integer.
 const MAX_COUNT: f64 = 1e12;
+/// Keys and tokens are seldom longer, and end before a vector search has got going.
+const SHORT_TEXT_BYTES: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Scalar {
+    #[default]
     Null,
     Bool(bool),
     Number(f64),
@@ -54,8 +57,29 @@ pub(super) fn is_scalar(text: &[u8]) -> bool {
         }
         Some(rest)
     }
-    after_number(text).is_some_and(<[u8]>::is_empty)
-        || matches!(text, b"null" | b"true" | b"false" | b"NaN" | b"Infinity" | b"-Infinity")
+    matches!(text, b"null" | b"true" | b"false" | b"NaN" | b"Infinity" | b"-Infinity")
+        || after_number(text).is_some_and(<[u8]>::is_empty)
+}
+
+/// The place of the first quote or backslash.
+#[inline]
+pub(super) fn string_stop(input: &[u8]) -> Option<usize> {
+    // The top bit is set in the first byte that equals `byte`, and in none before it.
+    let equal = |word: u64, byte: u8| {
+        let difference = word ^ (ONES * u64::from(byte));
+        difference.wrapping_sub(ONES) & !difference & (ONES * 128)
+    };
+    let (mut passed, mut rest) = (0, input);
+    while passed < SHORT_TEXT_BYTES
+        && let Some((word, after)) = rest.split_first_chunk()
+    {
+        let word = u64::from_le_bytes(*word);
+        match equal(word, b'"') | equal(word, b'\\') {
+            0 => (passed, rest) = (passed + 8, after),
+            stops => return Some(passed + stops.trailing_zeros() as usize / 8),
+        }
+    }
+    memchr::memchr2(b'"', b'\\', rest).map(|at| passed + at)
 }
 
 /// The text that the inside of a JSON string stands for. What is malformed becomes U+FFFD.
@@ -96,6 +120,12 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
+        #[test]
+        fn eight_bytes_at_once_stop_where_one_at_a_time_does(mut bytes: Vec<u8>, near in r#"[!#"\\\[\]a]{0,9}"#) {
+            bytes.extend(near.bytes());
+            assert_eq!(string_stop(&bytes), bytes.iter().position(|byte| b"\"\\".contains(byte)));
+        }
+
         #[test]
         fn unescaping_undoes_either_way_of_escaping(characters: Vec<char>) {
             let text: String = characters.into_iter().collect();

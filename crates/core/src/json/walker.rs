@@ -33,7 +33,7 @@ pub(crate) struct Walker<N> {
 
 impl<N: Copy> Walker<N> {
     pub(crate) fn new(root: N) -> Self {
-        Self { scanner: Scanner::new(), root, path: Vec::new() }
+        Self { scanner: Scanner::default(), root, path: Vec::new() }
     }
 
     /// Starts on a new document.
@@ -49,7 +49,7 @@ impl<N: Copy> Walker<N> {
 
     /// The value of the scalar that has just ended.
     pub(crate) fn scalar(&self) -> Scalar {
-        Scalar::read(self.scanner.word())
+        self.scanner.last_scalar()
     }
 
     /// Whether an element of an array has just ended. The caller may then take further elements, each with the comma
@@ -70,8 +70,8 @@ impl<N: Copy> Walker<N> {
                 Token::Comma => Some(Step::Comma),
                 Token::Text(length) => self.current().map(|node| Step::Text(node, length)),
                 Token::End { kind, empty } => self.path.pop().map(|node| Step::End { node, kind, empty }),
-                Token::Begin(kind) => {
-                    let key = if self.scanner.in_object() { self.scanner.word() } else { ELEMENT };
+                Token::Begin(kind, key) => {
+                    let key = key.unwrap_or(if self.scanner.in_object() { self.scanner.kept_key() } else { ELEMENT });
                     let node = self.current().map_or(Some(self.root), |parent| child(parent, key));
                     match node {
                         Some(node) => self.path.push(node),
@@ -142,6 +142,26 @@ mod tests {
         Walker::new(()).spans(&text.chunks(size).collect::<Vec<_>>())
     }
 
+    fn keys_and_scalars(text: &[u8], size: usize) -> Vec<String> {
+        let (mut walker, seen) = (Walker::new(()), std::cell::RefCell::new(Vec::new()));
+        let note = |what: String| seen.borrow_mut().push(what);
+        for mut piece in text.chunks(size) {
+            while !piece.is_empty() {
+                let (used, step) = walker.next(piece, |(), key| {
+                    note(key.escape_ascii().to_string());
+                    Some(())
+                });
+                piece = &piece[used..];
+                match step {
+                    Step::End { kind: Kind::Scalar, .. } => note(format!("{:?}", walker.scalar())),
+                    Step::Invalid => return seen.take(),
+                    _ => {}
+                }
+            }
+        }
+        seen.take()
+    }
+
     proptest! {
         #[test]
         fn every_span_is_the_value_that_serde_json_reads(document in documents(), pretty: bool, size in 1..20usize) {
@@ -150,6 +170,13 @@ mod tests {
             let mut expected = Vec::new();
             in_order_of_ending(&document, &mut expected);
             assert_eq!(spans(text.as_bytes(), size).unwrap().into_iter().map(read).collect::<Vec<_>>(), expected);
+        }
+
+        #[test]
+        fn keys_and_scalars_read_in_place_are_those_gathered_byte_by_byte(
+            text in r#"\{( ?"([a-b]|\\u0061|\\"|b{190}){0,3}" ?: {0,2}(-?[0-9]{1,3}|1\.5|1{200}|true|null|"a"|\[7\]),){0,4}"":0\}"#,
+        ) {
+            assert_eq!(keys_and_scalars(text.as_bytes(), text.len()), keys_and_scalars(text.as_bytes(), 1));
         }
 
         #[test]

@@ -25,24 +25,44 @@ enum Reader {
     Whole(Box<Whole>),
 }
 
+/// What a `content-type` says, in any letter case and wherever in it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Media {
+    pub(super) is_bytes: bool,
+    is_events: bool,
+    is_json: bool,
+    is_unstated: bool,
+}
+
+impl Media {
+    pub(super) fn of(content_type: &str) -> Self {
+        let says = |word: &[u8]| content_type.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word));
+        Self {
+            is_bytes: says(b"octet-stream"),
+            is_events: says(b"event-stream"),
+            is_json: says(b"json"),
+            is_unstated: content_type.trim_ascii().is_empty(),
+        }
+    }
+}
+
 impl Body {
     /// A body that is passed on unread.
     pub(super) fn opaque() -> Self {
         Self { reader: Reader::Opaque, backlog: Vec::new(), ended: false }
     }
 
-    pub(super) fn new(content_type: &str, amends: bool, fast_path: bool, account: &mut Account) -> Self {
+    pub(super) fn new(media: Media, amends: bool, fast_path: bool, account: &mut Account) -> Self {
         let (plan, dialect) = (account.plan, account.dialect);
         let hidden: &[Node] = match plan.api {
             _ if !plan.adds_ids => &[],
             Api::Responses => &[Node::InputMessages, Node::OutputMessages],
             _ => &[Node::PromptIds, Node::OutputIds],
         };
-        let is_json = content_type.contains("json");
-        account.streaming = content_type.contains("event-stream") || (!is_json && (plan.stream || plan.restreams));
+        account.streaming = media.is_events || (!media.is_json && (plan.stream || plan.restreams));
         let reader = if account.streaming {
             Reader::Stream(Box::new(Stream::new(Document::new(dialect.in_event, hidden), fast_path)))
-        } else if is_json || content_type.is_empty() || !matches!(plan.api, Api::Transcription | Api::Translation) {
+        } else if media.is_json || media.is_unstated || !matches!(plan.api, Api::Transcription | Api::Translation) {
             Reader::Whole(Box::new(Whole::new(Document::new(dialect.in_body, hidden), amends)))
         } else {
             Reader::Opaque

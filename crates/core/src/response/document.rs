@@ -11,6 +11,8 @@ const ID_BATCH: usize = 1024;
 const MAX_WORD_BYTES: usize = 1536;
 /// A buffer that grew past this for one large event is given back afterwards.
 const KEPT_CAPACITY: usize = 4096;
+/// Room for the named values that are open at once.
+const USUAL_DEPTH: usize = 6;
 
 pub(super) type Schema = fn(Node, &[u8]) -> Option<Node>;
 
@@ -31,6 +33,8 @@ pub(crate) struct Document {
     open: Vec<(u64, Lead)>,
     lead: Lead,
     hiding: Option<Node>,
+    /// Within `read`: how many bytes have been read, and are yet to be added to `bytes`.
+    uncopied: usize,
     embedded: Option<Box<Embedded>>,
     word: Vec<u8>,
     prompt_ids: u64,
@@ -77,9 +81,10 @@ impl Document {
             hidden,
             walker: Walker::new(Node::Root),
             state: State::Reading,
-            open: Vec::new(),
+            open: Vec::with_capacity(USUAL_DEPTH),
             lead: Lead::default(),
             hiding: None,
+            uncopied: 0,
             embedded: None,
             word: Vec::new(),
             prompt_ids: 0,
@@ -122,7 +127,7 @@ impl Document {
 
     /// The position after the last byte.
     pub(super) fn end(&self) -> u64 {
-        self.offset + self.bytes.len() as u64
+        self.offset + (self.bytes.len() + self.uncopied) as u64
     }
 
     pub(super) fn held_bytes(&self) -> usize {
@@ -153,29 +158,43 @@ impl Document {
     /// Reads JSON until it is used up or the document ends, and gives the number of bytes read.
     pub(super) fn read(&mut self, json: &[u8], listener: &mut dyn Listener) -> usize {
         self.bytes.reserve(json.len());
-        let mut rest = json;
+        // Bytes are copied in one go from where they are `shown` again, not step by step.
+        let (mut rest, mut shown) = (json, json);
         while !rest.is_empty() && self.state != State::Invalid {
             let (bytes, step, after) = self.step(rest, listener);
+            let was_hiding = self.hiding.is_some();
             rest = after;
-            if self.hiding.is_none() {
-                self.bytes.extend_from_slice(bytes);
+            if was_hiding {
+                shown = rest;
+            } else {
+                self.uncopied += bytes.len();
             }
             self.take(step, bytes, listener);
+            if self.hiding.is_some() && !was_hiding {
+                self.copy_from(shown);
+                self.bytes.extend_from_slice(b"null");
+            }
             if matches!(step, Step::End { node: Node::Root, .. }) {
+                self.copy_from(shown);
                 return json.len() - rest.len();
             }
         }
+        self.copy_from(shown);
         self.bytes.extend_from_slice(rest);
         json.len()
+    }
+
+    fn copy_from(&mut self, shown: &[u8]) {
+        self.bytes.extend_from_slice(shown.get(..std::mem::take(&mut self.uncopied)).unwrap_or_default());
     }
 
     /// The end of one of an event's `data` lines is white space to the JSON.
     pub(super) fn line_break(&mut self, listener: &mut dyn Listener) {
         let mut rest: &[u8] = b"\n";
         while !rest.is_empty() && self.state == State::Reading {
-            let (bytes, step, after) = self.step(rest, listener);
-            rest = after;
-            self.take(if matches!(step, Step::Text(..)) { Step::Invalid } else { step }, bytes, listener);
+            let (used, step) = self.walker.next(rest, self.schema);
+            rest = rest.split_at(used).1;
+            self.take(if matches!(step, Step::Text(..)) { Step::Invalid } else { step }, &[], listener);
         }
     }
 
@@ -194,6 +213,7 @@ impl Document {
         (bytes, step, rest)
     }
 
+    #[inline(never)]
     fn prompt_run(&mut self, input: &[u8], listener: &mut dyn Listener) -> usize {
         let (passed, unread) = listener.last_prompt_ids_needed().map_or((0, 0), |needed| skip_run(input, needed));
         // The list is borrowed: a choice's own ids may already be in it.
@@ -204,6 +224,7 @@ impl Document {
         run
     }
 
+    #[inline(always)]
     fn take(&mut self, step: Step<Node>, bytes: &[u8], listener: &mut dyn Listener) {
         match step {
             Step::More => {}
@@ -250,7 +271,6 @@ impl Document {
             self.lead = Lead { at: start + 1, first: true };
         }
         if kind == Kind::Array && self.hiding.is_none() && self.hides(node) {
-            self.bytes.extend_from_slice(b"null");
             self.hiding = Some(node);
         }
     }

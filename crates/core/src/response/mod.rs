@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use self::assemble::Assembler;
-use self::body::Body;
+use self::body::{Body, Media};
 pub(crate) use self::document::Document;
 use self::inflate::{Inflater, STEP_BYTES};
 #[cfg(feature = "internal")]
@@ -69,21 +69,21 @@ impl Response {
             account.failed = true;
             return response;
         }
-        let word = |name| header(name).map(|value| value.trim().to_ascii_lowercase()).unwrap_or_default();
-        let (content_type, encoding) = (word("content-type"), word("content-encoding"));
+        let media = Media::of(&header("content-type").unwrap_or_default());
+        let encoding = header("content-encoding").map(|name| name.trim().to_ascii_lowercase()).unwrap_or_default();
         // At `/invocations`, a body with `messages` may be answered with embeddings.
-        if content_type.contains("octet-stream") && (!account.dialect.generates || header("metadata").is_some()) {
+        if media.is_bytes && (!account.dialect.generates || header("metadata").is_some()) {
             read_metadata(header("metadata").as_deref().unwrap_or_default(), now, account);
             return response;
         }
         let is_encoded = !matches!(encoding.as_str(), "" | "identity");
-        response.inflater = Inflater::new(&encoding).map(Box::new);
+        response.inflater = if is_encoded { Inflater::new(&encoding).map(Box::new) } else { None };
         if is_encoded && response.inflater.is_none() {
             account.skip(Skip::EncodedResponse);
             return response;
         }
         let may_rewrite = account.dialect.generates && (!is_encoded || account.plan.hides_anything());
-        response.body = Body::new(&content_type, may_rewrite, fast_path, account);
+        response.body = Body::new(media, may_rewrite, fast_path, account);
         let rewrites = may_rewrite && !response.body.is_opaque();
         let assembles = account.plan.restreams && account.streaming;
         response.assembler = assembles.then(|| Box::new(Assembler::new(account.plan.api)));

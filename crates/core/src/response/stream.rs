@@ -101,7 +101,7 @@ impl Stream {
 
     fn pass_alike<'a>(&mut self, input: &'a [u8], now: Duration, account: &mut Account, out: &mut Vec<u8>) -> &'a [u8] {
         let mut rest = input;
-        while let Some(length) = self.template.as_mut().and_then(|template| template.pass(rest, account, out)) {
+        while let Some(length) = self.template.as_ref().and_then(|template| template.pass(rest, account, out)) {
             rest = rest.split_at(length).1;
         }
         if rest.len() < input.len() {

@@ -10,14 +10,16 @@ use crate::settings::MIN_HELD_BYTES;
 
 /// A longer event could be past a limit, which only the general path checks.
 const MAX_EVENT_BYTES: usize = MIN_HELD_BYTES;
+/// An event with more ids than this goes the general way.
+const MAX_IDS: usize = 32;
 
 #[derive(Debug, Default)]
 pub(crate) struct Template {
     /// An event as it went out, or nothing if there is no template.
     event: Vec<u8>,
     /// The values that vary, in order: what each is, and where it starts and ends in `event`.
-    holes: Vec<(Hole, usize, usize)>,
-    ids: Vec<u32>,
+    /// There is at most one of each, and they are kept here because the heap is cold by the next token.
+    holes: [Option<(Hole, u32, u32)>; 4],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,10 +48,11 @@ impl Template {
             return false;
         }
         self.event.clone_from(&document.bytes);
-        self.holes.clear();
+        self.holes = Default::default();
+        let mut free = self.holes.iter_mut();
         let mut text = Some(if facts.has_thought { Hole::Thought } else { Hole::Answer });
         for spot in &facts.spots {
-            let (start, end) = (spot.span.start as usize, spot.span.end as usize);
+            let (start, end) = (spot.span.start as u32, spot.span.end as u32);
             let hole = match (spot.node, spot.kind) {
                 (Node::Index, Kind::Scalar) => Some((Hole::Index, start, end)),
                 (Node::Sequence, Kind::Scalar) => Some((Hole::Sequence, start, end)),
@@ -59,20 +62,24 @@ impl Template {
                 }
                 _ => None,
             };
-            self.holes.extend(hole);
+            if hole.is_some()
+                && let Some(slot) = free.next()
+            {
+                *slot = hole;
+            }
         }
         true
     }
 
     /// Passes the event at the start of `input` if it fits, and gives its length.
     #[inline]
-    pub(crate) fn pass(&mut self, input: &[u8], listener: &mut impl Listener, out: &mut Vec<u8>) -> Option<usize> {
+    pub(crate) fn pass(&self, input: &[u8], listener: &mut impl Listener, out: &mut Vec<u8>) -> Option<usize> {
         let input = input.get(..MAX_EVENT_BYTES).unwrap_or(input);
         let (mut rest, mut known) = (input, 0);
-        let (mut output, mut has_ids, mut hidden_ids) = (Output::default(), false, None);
-        for &(hole, start, end) in &self.holes {
-            rest = after(rest, self.event.get(known..start)?)?;
-            known = end;
+        let (mut output, mut list, mut count, mut hidden_ids) = (Output::default(), [0; MAX_IDS], None, None);
+        for (hole, start, end) in self.holes.iter().map_while(|hole| *hole) {
+            rest = after(rest, self.event.get(known..start as usize)?)?;
+            known = end as usize;
             match hole {
                 Hole::Index => (output.index, rest) = integer(rest).map(|(index, rest)| (index.into(), rest))?,
                 Hole::Sequence => rest = integer(rest)?.1,
@@ -80,8 +87,8 @@ impl Template {
                 Hole::Answer => (output.answer, rest) = text(rest)?,
                 Hole::Ids { hidden } => {
                     let from = input.len() - rest.len();
-                    rest = ids(rest, &mut self.ids)?;
-                    (has_ids, hidden_ids) = (true, hidden.then_some((from, input.len() - rest.len())));
+                    (count, rest) = ids(rest, &mut list).map(|(count, rest)| (Some(count), rest))?;
+                    hidden_ids = hidden.then_some((from, input.len() - rest.len()));
                 }
             }
         }
@@ -96,7 +103,7 @@ impl Template {
                 out.extend_from_slice(tail);
             }
         }
-        listener.output(Output { ids: has_ids.then_some(&self.ids), ..output });
+        listener.output(Output { ids: count.and_then(|count| list.get(..count)), ..output });
         Some(event.len())
     }
 }
@@ -136,17 +143,17 @@ fn text(input: &[u8]) -> Option<(&[u8], &[u8])> {
     }
 }
 
+/// Reads a list that is not empty into `list`, and gives its length and what follows it.
 #[inline]
-fn ids<'a>(input: &'a [u8], ids: &mut Vec<u32>) -> Option<&'a [u8]> {
-    ids.clear();
+fn ids<'a>(input: &'a [u8], list: &mut [u32]) -> Option<(usize, &'a [u8])> {
     let mut rest = input.strip_prefix(b"[")?;
-    loop {
-        let (id, after) = integer(rest)?;
-        ids.push(id);
-        rest = match after {
-            [b']', after @ ..] => return Some(after),
+    for (place, id) in list.iter_mut().enumerate() {
+        (*id, rest) = integer(rest)?;
+        rest = match rest {
+            [b']', after @ ..] => return Some((place + 1, after)),
             [b',', b' ', after @ ..] | [b',', after @ ..] => after,
             _ => return None,
         };
     }
+    None
 }

@@ -124,9 +124,10 @@ impl Scheme {
                 }
             }
         }
-        let last_ids = list.iter().filter_map(|(ids, _)| ids.last().copied()).collect();
+        let last_ids: Vec<_> = list.iter().filter_map(|(ids, _)| ids.last().copied()).collect();
+        let bounds = (*last_ids.iter().min()?, *last_ids.iter().max()?);
         let &Self { rule, switch, starts_open, .. } = self;
-        (!list.is_empty()).then_some(Markers { list, last_ids, rule, switch, starts_open })
+        Some(Markers { list, last_ids, bounds, rule, switch, starts_open })
     }
 }
 
@@ -140,6 +141,8 @@ pub(crate) struct Markers {
     /// Longest first, so that a marker wins over one that is its tail.
     list: Vec<(Vec<u32>, Role)>,
     last_ids: Vec<u32>,
+    /// The least and the greatest of `last_ids`. Special tokens sit together, so these rule nearly every id out.
+    bounds: (u32, u32),
     pub(crate) rule: Rule,
     pub(crate) switch: Switch,
     pub(crate) starts_open: bool,
@@ -148,7 +151,7 @@ pub(crate) struct Markers {
 impl Markers {
     #[inline]
     pub(crate) fn may_end_with(&self, id: u32) -> bool {
-        self.last_ids.contains(&id)
+        (self.bounds.0..=self.bounds.1).contains(&id) && self.last_ids.contains(&id)
     }
 
     /// The role and length of the marker that ends `back` ids before the end of `recent`.

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use http::header::{
-    ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, LOCATION, PROXY_AUTHENTICATE,
+    ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, HOST, LOCATION, PROXY_AUTHENTICATE,
     PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
-use toktally_upstream::{UpstreamUrl, words};
+use toktally_upstream::{UpstreamUrl, values, words};
 
 /// What a request's own connection headers said.
 pub(super) struct Hop {
@@ -21,14 +21,11 @@ pub(super) fn strip_request(headers: &mut HeaderMap) -> Hop {
     // A tunnel to HTTP/2 would carry requests that nothing meters. Clients that offer it go on without.
     let upgrades = says(CONNECTION, "upgrade") && words(headers, UPGRADE).all(|word| !is_http(word));
     let hop = Hop {
-        stated_length: headers.contains_key(CONTENT_LENGTH),
-        upgrade: headers.get(UPGRADE).filter(|_| upgrades).cloned(),
+        stated_length: headers.keys().any(|name| name == CONTENT_LENGTH),
+        upgrade: upgrades.then(|| headers.get(UPGRADE).cloned()).flatten(),
         takes_trailers: says(TE, "trailers"),
     };
-    strip(headers);
-    for name in [HOST, CONTENT_LENGTH, EXPECT] {
-        headers.remove(name);
-    }
+    strip(headers, &[HOST, CONTENT_LENGTH, EXPECT]);
     join_cookies(headers);
     hop
 }
@@ -48,9 +45,9 @@ pub(super) fn restate(headers: &mut HeaderMap, hop: &Hop, metered: bool) {
 }
 
 pub(super) fn strip_response(headers: &mut HeaderMap, engine: &UpstreamUrl) {
-    strip(headers);
+    strip(headers, &[]);
     // vLLM redirects a path with a trailing slash to its own address, where a client would go unmetered.
-    let location = headers.get(LOCATION).and_then(|url| engine.relative(url.to_str().ok()?));
+    let location = values(headers, LOCATION).next().and_then(|url| engine.relative(url.to_str().ok()?));
     if let Some(path) = location.and_then(|path| HeaderValue::from_str(path).ok()) {
         headers.insert(LOCATION, path);
     }
@@ -58,17 +55,17 @@ pub(super) fn strip_response(headers: &mut HeaderMap, engine: &UpstreamUrl) {
 
 /// A header as the engine reads it: the first of its name.
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
-    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+    headers.iter().find(|(key, _)| key.as_str() == name).map(|(_, value)| String::from_utf8_lossy(value.as_bytes()))
 }
 
 pub(super) fn has_content_type(headers: &HeaderMap, prefix: &str) -> bool {
-    let start = headers.get(http::header::CONTENT_TYPE).and_then(|value| value.as_bytes().get(..prefix.len()));
+    let start = values(headers, CONTENT_TYPE).next().and_then(|value| value.as_bytes().get(..prefix.len()));
     start.is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
 }
 
-fn strip(headers: &mut HeaderMap) {
+fn strip(headers: &mut HeaderMap, also: &[HeaderName]) {
     let mut doomed: Vec<_> = words(headers, CONNECTION).filter_map(|word| HeaderName::from_bytes(word).ok()).collect();
-    doomed.extend(headers.keys().filter(|name| is_hop_by_hop(name)).cloned());
+    doomed.extend(headers.keys().filter(|name| is_hop_by_hop(name) || also.contains(name)).cloned());
     for name in doomed {
         headers.remove(name);
     }
@@ -85,8 +82,8 @@ fn is_http(protocol: &[u8]) -> bool {
 
 /// HTTP/2 may split the cookie header, and HTTP/1.1 may not (RFC 9113, 8.2.3).
 fn join_cookies(headers: &mut HeaderMap) {
-    if headers.get_all(COOKIE).iter().nth(1).is_some() {
-        let crumbs: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if values(headers, COOKIE).nth(1).is_some() {
+        let crumbs: Vec<_> = values(headers, COOKIE).map(HeaderValue::as_bytes).collect();
         if let Ok(joined) = HeaderValue::from_bytes(&crumbs.join(&b"; "[..])) {
             headers.insert(COOKIE, joined);
         }
