@@ -1,6 +1,7 @@
 //! The built `toktally serve`, over real sockets.
 
 mod accounting;
+mod bypass;
 mod discovery;
 mod faults;
 mod golden;

@@ -1,7 +1,9 @@
 //! One client's connection: serving it, and closing it when it is idle or we are stopping.
 
-use std::pin::pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
 use std::time::Duration;
 
 use http::{Request, Version};
@@ -13,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 
 use super::admission::{Admission, Slot};
-use super::proxy::Proxy;
+use super::proxy::{Bypass, Proxy};
 use super::seldom::Seldom;
 
 const STREAMS_PER_CONNECTION: u32 = 1024;
@@ -46,7 +48,17 @@ impl Client {
         self.admission.is_cut_off()
     }
 
-    pub(super) async fn serve(self: Arc<Self>, stream: TcpStream, proxy: Arc<Proxy>) {
+    pub(super) fn serve(self: Arc<Self>, stream: TcpStream, proxy: Arc<Proxy>) -> impl Future<Output = ()> {
+        let socket = Bypass::new(stream);
+        // Boxed, so that what the task needs for a token lies close together.
+        let mut with_hyper = Seldom::new(Box::pin(self.serve_with_hyper(socket.clone(), proxy)));
+        poll_fn(move |cx| match Pin::new(&mut with_hyper).poll(cx) {
+            Poll::Pending => socket.poll_pass(cx).map(|error| tracing::debug!(%error, "a client's connection broke")),
+            Poll::Ready(()) => Poll::Ready(()),
+        })
+    }
+
+    async fn serve_with_hyper(self: Arc<Self>, socket: Bypass, proxy: Arc<Proxy>) {
         let (timeout, header_bytes) = (proxy.shared.request_timeout, proxy.shared.max_header_bytes);
         let mut builder = auto::Builder::new(TokioExecutor::new());
         // With writev, hyper keeps our pieces until they are written, which `delivery` relies on.
@@ -56,13 +68,14 @@ impl Client {
             .auto_date_header(false)
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
             .max_header_list_size(u32::try_from(header_bytes).unwrap_or(u32::MAX));
-        let client = self.clone();
+        let (client, bypass) = (self.clone(), socket.clone());
         let service = service_fn(move |request: Request<Incoming>| {
             let busy = client.begin(request.version() == Version::HTTP_2);
+            let bypass = (request.version() == Version::HTTP_11).then(|| bypass.clone());
             // hyper keeps room for this future for as long as the connection lasts, unless it is boxed.
-            Box::pin(proxy.clone().answer(request, busy))
+            Box::pin(proxy.clone().answer(request, busy, bypass))
         });
-        let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+        let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
         let (draining, idle) = (pin!(self.draining()), pin!(self.idle_for(timeout)));
         let (mut draining, mut idle) = (Seldom::new(draining), Seldom::new(idle));
         let mut is_draining = false;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
-/// A connection's task wakes for every token. Polling its timers each time would cost about as much as the accounting.
+/// A connection's task wakes for every token. Polling hyper or a timer each time would cost more than the accounting.
 pub(super) struct Seldom<F> {
     future: F,
-    alarm: Option<Arc<Alarm>>,
+    /// The alarm, and a waker that rings it.
+    alarm: Option<(Arc<Alarm>, Waker)>,
 }
 
 struct Alarm {
@@ -26,19 +27,26 @@ impl<F: Future + Unpin> Future for Seldom<F> {
     type Output = F::Output;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let is_asleep =
-            |alarm: &Arc<Alarm>| !alarm.has_rung.load(Ordering::Acquire) && alarm.task.will_wake(cx.waker());
-        if self.alarm.as_ref().is_some_and(is_asleep) {
-            return Poll::Pending;
+        let Self { future, alarm } = &mut *self;
+        alarm.take_if(|(alarm, _)| !alarm.task.will_wake(cx.waker()));
+        let (alarm, waker) = alarm.get_or_insert_with(|| {
+            let alarm = Arc::new(Alarm { has_rung: AtomicBool::new(true), task: cx.waker().clone() });
+            (alarm.clone(), alarm.into())
+        });
+        if alarm.has_rung.load(Ordering::Relaxed) && alarm.has_rung.swap(false, Ordering::AcqRel) {
+            Pin::new(future).poll(&mut Context::from_waker(waker))
+        } else {
+            Poll::Pending
         }
-        let alarm = Arc::new(Alarm { has_rung: AtomicBool::new(false), task: cx.waker().clone() });
-        self.alarm = Some(alarm.clone());
-        Pin::new(&mut self.future).poll(&mut Context::from_waker(&alarm.into()))
     }
 }
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
         self.has_rung.store(true, Ordering::Release);
         self.task.wake_by_ref();
     }

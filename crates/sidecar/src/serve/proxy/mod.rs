@@ -1,6 +1,7 @@
 //! Forwarding one request, and answering it whatever happens.
 
 mod budget;
+mod bypass;
 mod delivery;
 mod failure;
 mod headers;
@@ -23,6 +24,7 @@ use hyper::body::Incoming;
 use toktally_upstream::{Connection, Pool, ResponseHead, Upstream};
 
 pub(super) use self::budget::Budget;
+pub(super) use self::bypass::Bypass;
 pub(super) use self::failure::{Failure, is_out_of_descriptors};
 use self::relay::Relay;
 use self::reply::Reply;
@@ -51,10 +53,12 @@ pub(super) struct Proxy {
 
 impl Proxy {
     /// The tally begins before the future is polled, so that a request which is dropped at once has a record too.
+    /// Only a request over HTTP/1.1 has a `bypass`.
     pub(super) fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
         busy: Busy,
+        bypass: Option<Bypass>,
     ) -> impl Future<Output = Result<Response<Reply>, Infallible>> {
         let (mut head, body) = request.into_parts();
         let hop = headers::strip_request(&mut head.headers);
@@ -73,7 +77,8 @@ impl Proxy {
                 }
                 Ok((connection, response)) => {
                     drop(head);
-                    reply::relayed(Relay::new(self, connection, upload, tally, response.status), response, busy).await
+                    let relay = Relay::new(self, connection, upload, tally, response.status);
+                    reply::relayed(relay, response, busy, bypass).await
                 }
                 Err(failure) => {
                     self.note(&failure);

@@ -6,11 +6,12 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use hyper::body::{Body, Frame, SizeHint};
 use toktally_core::Ending;
 use toktally_upstream::{Length, ResponseHead};
 
+use super::bypass::{Bypass, Loan};
 use super::delivery::{Delivery, Piece};
 use super::relay::Relay;
 use super::tally::Tally;
@@ -20,6 +21,7 @@ use crate::serve::client::Busy;
 /// With more than this unwritten, we stop reading from the engine.
 const BACKLOG_BYTES: usize = 16 * 1024;
 
+const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 pub(crate) struct Reply {
@@ -27,13 +29,25 @@ pub(crate) struct Reply {
     delivery: Delivery,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would cost each response an allocation")]
 enum Source {
     Whole(Vec<u8>),
-    Relay { relay: Relay, head_is_out: bool },
+    /// With a `bypass`, the relay is lent to it as soon as it has to wait for the engine.
+    Relay {
+        relay: Relay,
+        head_is_out: bool,
+        bypass: Option<Bypass>,
+    },
+    Lent(Loan),
 }
 
 /// Passes the engine's response on. A whole document that we edit is gathered first, to state its length and times.
-pub(super) async fn relayed(mut relay: Relay, head: ResponseHead, busy: Busy) -> Response<Reply> {
+pub(super) async fn relayed(
+    mut relay: Relay,
+    head: ResponseHead,
+    busy: Busy,
+    bypass: Option<Bypass>,
+) -> Response<Reply> {
     let ResponseHead { mut status, mut headers, length, .. } = head;
     let is_stream = headers::has_content_type(&headers, "text/event-stream");
     let plan = relay.tally.response_head(status, &headers, is_stream);
@@ -55,7 +69,7 @@ pub(super) async fn relayed(mut relay: Relay, head: ResponseHead, busy: Busy) ->
             }
             let summary = relay.tally.take_summary();
             if let Some(timing) = summary.server_timing.and_then(|text| HeaderValue::try_from(text).ok()) {
-                headers.append("server-timing", timing);
+                headers.append(SERVER_TIMING, timing);
             }
             if plan.assembles {
                 headers.insert(CONTENT_TYPE, JSON);
@@ -69,8 +83,9 @@ pub(super) async fn relayed(mut relay: Relay, head: ResponseHead, busy: Busy) ->
             }
         }
     }
-    let body = Reply { source: Source::Relay { relay, head_is_out: false }, delivery: Delivery::new(busy, lease) };
-    response(status, headers, body)
+    let bypass = bypass.filter(|_| is_stream && status == StatusCode::OK && !headers.contains_key(CONTENT_LENGTH));
+    let source = Source::Relay { relay, head_is_out: false, bypass };
+    response(status, headers, Reply { source, delivery: Delivery::new(busy, lease) })
 }
 
 /// Our own answer, when there is none from the engine.
@@ -101,17 +116,32 @@ impl Reply {
     }
 }
 
+impl Source {
+    fn lend(&mut self, cx: &Context<'_>) {
+        if let Self::Relay { bypass: Some(_), .. } = self
+            && let Self::Relay { relay, bypass: Some(bypass), .. } = std::mem::replace(self, Self::Whole(Vec::new()))
+        {
+            *self = Self::Lent(bypass.lend(relay, cx));
+        }
+    }
+}
+
 impl Body for Reply {
     type Data = Piece;
     type Error = io::Error;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Piece>>>> {
-        let Self { source, delivery } = self.get_mut();
+        let this = self.get_mut();
+        let Self { source, delivery } = this;
         let data = |bytes: &mut Vec<u8>| Poll::Ready(Some(Ok(Frame::data(delivery.piece(std::mem::take(bytes))))));
         let (relay, head_is_out) = match source {
             Source::Whole(bytes) if bytes.is_empty() => return Poll::Ready(None),
             Source::Whole(bytes) => return data(bytes),
-            Source::Relay { relay, head_is_out } => (relay, head_is_out),
+            Source::Relay { relay, head_is_out, .. } => (relay, head_is_out),
+            Source::Lent(loan) => {
+                *source = Source::Relay { relay: ready!(loan.poll_return(cx)), head_is_out: true, bypass: None };
+                return Pin::new(this).poll_frame(cx);
+            }
         };
         loop {
             if !relay.out.is_empty() && !relay.is_ending() {
@@ -131,7 +161,10 @@ impl Body for Reply {
                 None if relay.is_ending() => {}
                 None => ready!(delivery.poll_at_most(cx, BACKLOG_BYTES)),
             }
-            ready!(relay.poll_step(cx));
+            if relay.poll_step(cx).is_pending() {
+                source.lend(cx);
+                return Poll::Pending;
+            }
         }
     }
 
@@ -141,13 +174,14 @@ impl Body for Reply {
             Source::Relay { relay, .. } => {
                 relay.ended() == Some(true) && relay.out.is_empty() && relay.trailers.is_none()
             }
+            Source::Lent(_) => false,
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.source {
             Source::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Source::Relay { .. } => SizeHint::default(),
+            Source::Relay { .. } | Source::Lent(_) => SizeHint::default(),
         }
     }
 }
