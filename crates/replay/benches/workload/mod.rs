@@ -5,7 +5,7 @@ use std::{borrow::Cow, hint::black_box, time::Duration};
 
 use serde_json::{Value, json};
 use toktally_core::{Ending, Exchange, Meter, Record, Settings, Start};
-use toktally_replay::{Synthetic, THINK_END, THINK_START};
+use toktally_replay::{MODEL, Synthetic, THINK_END, THINK_START};
 
 pub(crate) const CHAT: &str = "/v1/chat/completions";
 pub(crate) const STREAM_REQUEST: &[u8] = br#"{"model":"tiny-thinker","stream":true}"#;
@@ -64,6 +64,29 @@ pub(crate) fn account<'a>(meter: &Meter, reads: impl IntoIterator<Item = &'a [u8
     reads.into_iter().for_each(|read| host.read(read));
     let record = host.finish();
     assert_eq!(record.reasoning_tokens, Some(record.completion_tokens.unwrap() / 2));
+}
+
+/// A non-streaming chat of 256 prompt and 128 completion tokens, half of them thought.
+pub(crate) struct Whole {
+    request: String,
+    reply: String,
+}
+
+impl Whole {
+    pub(crate) fn new() -> Self {
+        let plan = Synthetic { prompt_tokens: 256, reasoning_tokens: 64, answer_tokens: 62, ..Synthetic::default() };
+        let request = json!({"model": MODEL, "messages": [{"role": "user", "content": "word ".repeat(200)}]});
+        Self { request: request.to_string(), reply: plan.chat_body() }
+    }
+
+    /// Meters it, and writes its record as a host does.
+    pub(crate) fn account(&self, meter: &Meter) {
+        let mut host = Host::open(meter, CHAT, self.request.as_bytes(), usize::MAX, "application/json");
+        host.read(self.reply.as_bytes());
+        let record = host.finish();
+        assert_eq!(record.reasoning_tokens, Some(64));
+        black_box(serde_json::to_vec(&record).unwrap());
+    }
 }
 
 /// What a proxy does that builds a tree of each event. It is spared the framing and the accounting.

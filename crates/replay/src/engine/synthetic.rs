@@ -64,6 +64,11 @@ impl Default for Synthetic {
 }
 
 impl Synthetic {
+    /// The reply to a non-streaming chat request that asks for ids.
+    pub fn chat_body(&self) -> String {
+        Generation::new(self.clone(), &json!({"return_token_ids": true}), true).body_text()
+    }
+
     /// The events of a chat stream for a request that asks for ids and usage.
     pub fn chat_events(&self) -> Vec<String> {
         let request = json!({"stream": true, "return_token_ids": true, "stream_options": {"include_usage": true}});
@@ -260,6 +265,11 @@ impl Generation {
     }
 
     fn body(&self) -> Script {
+        let delay = milliseconds(self.plan.first_token_ms + self.generation_ms());
+        counted(Script::json(200, self.body_text()).delay_head(delay), self.totals(0, self.length))
+    }
+
+    fn body_text(&self) -> String {
         let tokens = || (0..self.length).map(|position| self.token(position));
         let text_of = |wanted| -> String {
             tokens().filter_map(|(_, text)| text).filter(|(field, _)| *field == wanted).map(|(_, word)| word).collect()
@@ -274,9 +284,7 @@ impl Generation {
             (self.text_choice(&content, finish, true), String::new())
         };
         let (ids, accounting) = (self.ids(tokens().map(|(id, _)| id)), self.accounting());
-        let body = format!(r#"{prefix}"choices":[{{"index":0,{choice}"token_ids":{ids}}}],{accounting}{prompt_ids}}}"#);
-        let script = Script::json(200, body).delay_head(milliseconds(self.plan.first_token_ms + self.generation_ms()));
-        counted(script, self.totals(0, self.length))
+        format!(r#"{prefix}"choices":[{{"index":0,{choice}"token_ids":{ids}}}],{accounting}{prompt_ids}}}"#)
     }
 }
 
