@@ -56,6 +56,8 @@ enum Part {
     Streams,
     /// What the sidecar adds to the time to first token
     Latency,
+    /// The sidecar's CPU time over many seconds, which takes in all of the ledger's background work
+    Sustained,
     /// How the sidecar's work is spread over its threads
     Cores,
     /// The sidecar's time and memory when an input grows tenfold
@@ -84,6 +86,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
         }
         if wanted(Part::Latency) {
             scale::first_token(&sidecar()?, engine.port)?;
+        }
+        if wanted(Part::Sustained) {
+            scale::sustained(&sidecar()?, engine.port, args.rounds.into())?;
         }
         if wanted(Part::Cores) {
             scale::cores(&sidecar()?)?;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::client::Call;
 use super::engine::BURST_TOKENS;
 use super::median;
-use super::proxies::{ENVOY, ENVOY_FILTER, ENVOY_USAGE, NGINX, Proxy, SIDECAR};
+use super::proxies::{ENVOY, ENVOY_FILTER, ENVOY_FLOOR, ENVOY_USAGE, NGINX, Proxy, SIDECAR};
 
 pub(super) const KINDS: [&str; 3] = ["Paced event", "Event in a burst", "Whole request"];
 
@@ -47,7 +47,7 @@ pub(super) fn print(costs: &[Cost]) {
         println!("{name:<52}{paced:>14.1}{burst:>18.2}{whole:>16.0}{peak_mib:>10.1}");
     }
     let find = |name| costs.iter().find(|cost| cost.name == name);
-    for (ours, theirs) in [(SIDECAR, NGINX), (ENVOY_FILTER, ENVOY), (ENVOY_FILTER, ENVOY_USAGE)] {
+    for (ours, theirs) in [(SIDECAR, NGINX), (ENVOY_FILTER, ENVOY), (ENVOY_FILTER, ENVOY_USAGE), (ENVOY_FLOOR, ENVOY)] {
         if let Some((ours, theirs)) = find(ours).zip(find(theirs)) {
             let [paced, burst, whole] = [0, 1, 2].map(|kind| ours.microseconds[kind] / theirs.microseconds[kind]);
             println!("{:<52}{paced:>13.2}x{burst:>17.2}x{whole:>15.2}x", format!("{} / {}", ours.name, theirs.name));

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 use toktally_replay::{THINK_END, THINK_START};
 use toktally_testkit::{Process, free_port};
 
@@ -17,6 +17,7 @@ pub(super) const NGINX: &str = "nginx";
 pub(super) const SIDECAR: &str = "toktally sidecar";
 pub(super) const ENVOY: &str = "Envoy";
 pub(super) const ENVOY_USAGE: &str = "Envoy, own usage filter";
+pub(super) const ENVOY_FLOOR: &str = "Envoy, Wasm calls alone";
 pub(super) const ENVOY_FILTER: &str = "Envoy, toktally filter";
 
 const EXTENSIONS: &str = "type.googleapis.com/envoy.extensions.filters";
@@ -52,22 +53,27 @@ impl Proxy {
         Ok(Self::start(NGINX, command, port, folder))
     }
 
-    pub(super) fn envoys(module: &Path, engine: u16) -> Result<[Self; 3]> {
+    pub(super) fn envoys(module: &Path, engine: u16) -> Result<[Self; 4]> {
         let usage = json!({
             "@type": format!("{EXTENSIONS}.http.ai_protocol_manager.v3.AiProtocolManager"),
             "response_handling": {"token_usage": {"include_unconfigured_routes": true}},
         });
         let settings =
             json!({"engine": "vllm", "reasoning": {"token_ids": {"<think>": THINK_START, "</think>": THINK_END}}});
-        let ours = json!({"@type": format!("{EXTENSIONS}.http.wasm.v3.Wasm"), "config": {
-            "name": "toktally",
-            "configuration": {"@type": "type.googleapis.com/google.protobuf.StringValue", "value": settings.to_string()},
-            "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": {"filename": module}}},
-        }});
+        let wasm = |module: &Path| {
+            json!({"@type": format!("{EXTENSIONS}.http.wasm.v3.Wasm"), "config": {
+                "name": "toktally",
+                "configuration": {"@type": "type.googleapis.com/google.protobuf.StringValue", "value": settings.to_string()},
+                "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": {"filename": module}}},
+            }})
+        };
+        let floor = NamedTempFile::new()?;
+        fs::write(&floor, wat::parse_str(include_str!("floor.wat"))?)?;
         Ok([
             Self::envoy(ENVOY, None, engine)?,
             Self::envoy(ENVOY_USAGE, Some(usage), engine)?,
-            Self::envoy(ENVOY_FILTER, Some(ours), engine)?,
+            Self::envoy(ENVOY_FLOOR, Some(wasm(floor.path())), engine)?,
+            Self::envoy(ENVOY_FILTER, Some(wasm(module)), engine)?,
         ])
     }
 

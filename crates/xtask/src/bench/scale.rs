@@ -39,6 +39,18 @@ pub(super) fn first_token(sidecar: &Proxy, engine: u16) -> Result<()> {
     Ok(())
 }
 
+/// The ledger stores its records once a second, so a short turn leaves most of that work outside the measurement.
+pub(super) fn sustained(sidecar: &Proxy, engine: u16, rounds: usize) -> Result<()> {
+    const REQUESTS: usize = 30_000;
+    let (call, nginx) = (Call::synthetic(false, 128, json!({})), Proxy::nginx(engine)?);
+    let turn = |_| Ok([sidecar.cpu_per_request(&call, 1, REQUESTS)?, nginx.cpu_per_request(&call, 1, REQUESTS)?]);
+    let turns = (0..rounds).map(turn).collect::<Result<Vec<_>>>()?;
+    let [ours, theirs] = [0, 1].map(|proxy| median(turns.iter().map(|turn| turn[proxy])));
+    let ratio = ours / theirs;
+    println!("\n{REQUESTS} whole requests in a row: the sidecar {ours:.0} us each, nginx {theirs:.0} us, {ratio:.2}x");
+    Ok(())
+}
+
 pub(super) fn cores(sidecar: &Proxy) -> Result<()> {
     sidecar.cpu_per_request(&Call::burst(), 8, 50)?;
     let threads = sidecar.threads()?;
