@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use http::{Request, Version};
@@ -52,9 +52,14 @@ impl Client {
         let socket = Bypass::new(stream);
         // Boxed, so that what the task needs for a token lies close together.
         let mut with_hyper = Seldom::new(Box::pin(self.serve_with_hyper(socket.clone(), proxy)));
-        poll_fn(move |cx| match Pin::new(&mut with_hyper).poll(cx) {
-            Poll::Pending => socket.poll_pass(cx).map(|error| tracing::debug!(%error, "a client's connection broke")),
-            Poll::Ready(()) => Poll::Ready(()),
+        poll_fn(move |cx| {
+            while Pin::new(&mut with_hyper).poll(cx).is_pending() {
+                if let Err(error) = ready!(socket.poll_pass(cx)) {
+                    tracing::debug!(%error, "a client's connection broke");
+                    break;
+                }
+            }
+            Poll::Ready(())
         })
     }
 

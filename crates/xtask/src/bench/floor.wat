@@ -1,7 +1,8 @@
-;; The least that a Wasm filter can cost which rewrites bodies and leaves its counts in filter state.
+;; About the least that a Wasm filter can cost which rewrites every chunk and leaves its counts in filter state.
 ;;
 ;; It makes the calls between Envoy and the module that the work needs, and does nothing between them: it reads no
-;; byte, allocates nothing and keeps no metric. Bodies go back as they came, and every count is "0".
+;; byte, allocates nothing and keeps no metric. Bodies go back as they came, and every count is "0". It asks for
+;; no token ids, so the engine sends it less than it sends the filter.
 (module
   (import "env" "proxy_get_header_map_pairs" (func $get_headers (param i32 i32 i32) (result i32)))
   (import "env" "proxy_remove_header_map_value" (func $remove_header (param i32 i32 i32) (result i32)))

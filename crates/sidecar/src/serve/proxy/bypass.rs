@@ -49,8 +49,9 @@ impl Bypass {
     }
 
     /// Passes on the events of a lent relay. The connection's task polls this after hyper, each time that it wakes.
-    /// Ready only if the client cannot be written to.
-    pub(crate) fn poll_pass(&self, cx: &mut Context<'_>) -> Poll<io::Error> {
+    /// Ready when the relay is to be returned, and hyper must then be polled at once: were it to see the client leave
+    /// first, a response that the engine has ended would be recorded as aborted.
+    pub(crate) fn poll_pass(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Shared { socket, lent: Some(Lent { relay, stage, response }) } = &mut *self.shared() else {
             return Poll::Pending;
         };
@@ -60,6 +61,7 @@ impl Bypass {
                 Stage::Reading if relay.is_ending() => {
                     *stage = Stage::Over;
                     response.wake_by_ref();
+                    return Poll::Ready(Ok(()));
                 }
                 Stage::Reading if relay.out.is_empty() => ready!(relay.poll_step(cx)),
                 Stage::Reading => {
@@ -67,10 +69,9 @@ impl Bypass {
                     *stage = Stage::Writing(0);
                 }
                 Stage::Writing(gone) if gone == relay.out.len() => (relay.out, *stage) = (Vec::new(), Stage::Reading),
-                Stage::Writing(gone) => match ready!(Pin::new(&mut *socket).poll_write(cx, &relay.out[gone..])) {
-                    Ok(0) => return Poll::Ready(io::ErrorKind::WriteZero.into()),
-                    Ok(count) => *stage = Stage::Writing(gone + count),
-                    Err(error) => return Poll::Ready(error),
+                Stage::Writing(gone) => match ready!(Pin::new(&mut *socket).poll_write(cx, &relay.out[gone..]))? {
+                    0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                    count => *stage = Stage::Writing(gone + count),
                 },
             }
         }

@@ -53,7 +53,7 @@ pub(super) fn strip_response(headers: &mut HeaderMap, engine: &UpstreamUrl) {
     }
 }
 
-/// A header as the engine reads it: the first of its name.
+/// A header as the engine reads it: the first of its lower-case name.
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
     headers.iter().find(|(key, _)| key.as_str() == name).map(|(_, value)| String::from_utf8_lossy(value.as_bytes()))
 }
