@@ -6,6 +6,7 @@ mod chart;
 mod client;
 mod cost;
 mod engine;
+mod hot_code;
 mod proxies;
 mod scale;
 
@@ -38,6 +39,9 @@ pub(crate) struct Args {
     /// Also write the chart of `cost` to docs/performance.svg
     #[arg(long)]
     chart: bool,
+    /// Measure nothing, and write crates/sidecar/hot-code.ld from a profile of the sidecar
+    #[arg(long, exclusive = true)]
+    hot_code: bool,
     /// Measure this binary instead of building one
     #[arg(long, value_name = "FILE")]
     sidecar: Option<PathBuf>,
@@ -72,6 +76,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
     if let Some(port) = args.be_the_engine_on {
         return engine::serve(port);
+    }
+    if args.hot_code {
+        let engine = EngineProcess::start()?;
+        return hot_code::write(engine.port);
     }
     let wanted = |part| args.parts.is_empty() || args.parts.contains(&part);
     if args.parts != [Part::Core] {

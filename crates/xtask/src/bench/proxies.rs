@@ -32,7 +32,12 @@ pub(super) struct Proxy {
 impl Proxy {
     /// With its defaults, so the ledger and the metrics are on.
     pub(super) fn sidecar(binary: &Path, engine: u16) -> Result<Self> {
-        let (port, folder, mut command) = (free_port(), TempDir::new()?, Command::new(binary));
+        Self::sidecar_by(Command::new(binary), engine)
+    }
+
+    /// `command` ends with the binary.
+    pub(super) fn sidecar_by(mut command: Command, engine: u16) -> Result<Self> {
+        let (port, folder) = (free_port(), TempDir::new()?);
         let flags = format!("serve --upstream 127.0.0.1:{engine} --listen {port} --admin-listen {}", free_port());
         command.args(flags.split(' ')).env_clear().env("XDG_DATA_HOME", folder.path());
         Ok(Self::start(SIDECAR, command, port, folder))
@@ -122,6 +127,11 @@ impl Proxy {
         let mut process = Process::spawn(&mut command);
         process.wait_for_url(&format!("http://127.0.0.1:{port}/v1/models"));
         Self { name: name.to_owned(), port, process, _folder: folder }
+    }
+
+    pub(super) fn stop(mut self) -> Result<()> {
+        anyhow::ensure!(self.process.terminate().success(), "{} did not stop cleanly", self.name);
+        Ok(())
     }
 
     pub(super) fn is_ours(name: &str) -> bool {
