@@ -11,7 +11,7 @@ const COUNT: u64 = 1000;
 
 struct Path {
     name: &'static str,
-    /// About a quarter above what it takes, which leaves room for another compiler or processor.
+    /// A tenth to a quarter above what it takes, which leaves room for another compiler or processor.
     ceiling: u64,
     run: fn(rounds: u8),
 }
