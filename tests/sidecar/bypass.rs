@@ -29,7 +29,8 @@ fn script(seed: u64) -> Script {
         let size = 1 << random.u32(..17);
         events.insert(random.usize(..events.len()), format!(":{}\n\n", "x".repeat(size)));
     }
-    if seed.is_multiple_of(16) {
+    let floods = seed.is_multiple_of(16);
+    if floods {
         events.insert(events.len() / 2, format!(":{}\n\n", "y".repeat(999)).repeat(FLOOD_BYTES / 1000));
     }
     let mut rest = Bytes::from(events.concat());
@@ -41,6 +42,11 @@ fn script(seed: u64) -> Script {
             End::Cut
         }
     };
+    // An engine that cuts a body throws away what it has yet to write, unless it writes raw bytes.
+    if floods && matches!(end, End::Cut) {
+        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
+        return Script::raw([format!("{head}\r\n\r\n{:x}\r\n", rest.len()).as_bytes(), &rest].concat());
+    }
     let (mut script, longest) = (Script::events().pause(Duration::from_millis(2)), rest.len() / 8 + 1);
     while !rest.is_empty() {
         let piece = rest.split_to((random.usize(..longest) >> random.u32(..8)).clamp(1, rest.len()));
