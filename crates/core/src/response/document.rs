@@ -224,6 +224,7 @@ impl Document {
         run
     }
 
+    /// Inlined, because most steps take less work than a call.
     #[inline(always)]
     fn take(&mut self, step: Step<Node>, bytes: &[u8], listener: &mut dyn Listener) {
         match step {

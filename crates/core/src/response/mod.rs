@@ -77,10 +77,12 @@ impl Response {
             return response;
         }
         let is_encoded = !matches!(encoding.as_str(), "" | "identity");
-        response.inflater = if is_encoded { Inflater::new(&encoding).map(Box::new) } else { None };
-        if is_encoded && response.inflater.is_none() {
-            account.skip(Skip::EncodedResponse);
-            return response;
+        if is_encoded {
+            let Some(inflater) = Inflater::new(&encoding) else {
+                account.skip(Skip::EncodedResponse);
+                return response;
+            };
+            response.inflater = Some(Box::new(inflater));
         }
         let may_rewrite = account.dialect.generates && (!is_encoded || account.plan.hides_anything());
         response.body = Body::new(media, may_rewrite, fast_path, account);

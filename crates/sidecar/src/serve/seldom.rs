@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
-/// A connection's task wakes for every token. Polling hyper or a timer each time would cost more than the accounting.
+/// A connection's task wakes for every token. Neither hyper nor a timer has anything to do then.
 pub(super) struct Seldom<F> {
     future: F,
     /// The alarm, and a waker that rings it.

@@ -18,7 +18,7 @@ use super::tally::Tally;
 use super::{Failure, headers};
 use crate::serve::client::Busy;
 
-/// With more than this unwritten, we stop reading from the engine.
+/// With more than this unwritten by hyper, we stop reading from the engine.
 const BACKLOG_BYTES: usize = 16 * 1024;
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
