@@ -24,6 +24,10 @@ VLLM_ENVIRONMENT = {
     "VLLM_CPU_KVCACHE_SPACE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "OMP_NUM_THREADS": "1",
+    # Container images often set this, and each of vLLM's processes then spends 20 s compiling torch's sources.
+    "PYTHONDONTWRITEBYTECODE": "",
+    # `--enforce-eager` covers the model only. The sampler's helpers would each wait for a C++ compiler.
+    "TORCH_COMPILE_DISABLE": "1",
 }
 START_SECONDS = 900
 
