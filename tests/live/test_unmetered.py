@@ -12,7 +12,7 @@ import pytest
 
 from answers import chat_request, choices_of, usage_shown
 from client import Reply, connect, fetch, send
-from engines import wait_until
+from engines import Counts, Engine, wait_until
 from proxies import Proxy
 from rules import shows_ids
 from wire import Json, payloads
@@ -83,16 +83,20 @@ def seen(reply: Reply) -> object:
     }
 
 
+@pytest.fixture(scope="session")
+def plain_counts(qwen3: Engine) -> Counts:
+    return qwen3.true_counts(chat_request())
+
+
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_odd_spelling_is_counted_like_the_plain_one(qwen3_proxy: Proxy, spelling: str) -> None:
+def test_odd_spelling_is_counted_like_the_plain_one(qwen3_proxy: Proxy, plain_counts: Counts, spelling: str) -> None:
     path, body = SPELLINGS[spelling]
-    truth = qwen3_proxy.engine.true_counts(chat_request())
     direct = fetch(qwen3_proxy.engine.port, "POST", path, body)
     proxied = fetch(qwen3_proxy.port, "POST", path, body)
 
     assert seen(proxied) == seen(direct)
     qwen3_proxy.check_record(
-        proxied.request_id, api="chat", stream=direct.is_stream, usage_source="engine", **asdict(truth)
+        proxied.request_id, api="chat", stream=direct.is_stream, usage_source="engine", **asdict(plain_counts)
     )
 
 

@@ -1,19 +1,20 @@
 //! `cargo xtask test`: every check that needs no engine.
 
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
+use crate::install::CargoInstall;
 use crate::shell::{self, Profile, cargo};
 use crate::{install, js, lint, tools};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The steps to run [default: all, in this order]
-    #[arg(value_parser = clap::builder::PossibleValuesParser::new(STEPS.iter().map(|step| step.name)))]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(step_names()))]
     steps: Vec<String>,
 }
 
@@ -61,11 +62,21 @@ const STEPS: &[Step] = &[
     Step { name: "install", tools: &["envoy-oldest", "node", "npm", "python", "wasm-opt"], check: install::check },
 ];
 
+/// The last step. Its build runs beside all the others.
+const CARGO_INSTALL: &str = "cargo-install";
+
+fn step_names() -> impl Iterator<Item = &'static str> {
+    STEPS.iter().map(|step| step.name).chain([CARGO_INSTALL])
+}
+
 pub(crate) fn run(args: Args) -> Result<()> {
     tools::rust_parts()?;
-    let chosen = STEPS.iter().filter(|step| args.steps.is_empty() || args.steps.iter().any(|name| name == step.name));
+    let is_chosen = |name: &str| args.steps.is_empty() || args.steps.iter().any(|chosen| chosen == name);
+    let installation = is_chosen(CARGO_INSTALL).then(CargoInstall::start);
+    let chosen = STEPS.iter().filter(|step| is_chosen(step.name));
     // A failure does not stop the run, so that one run shows every fault.
-    let results: Vec<_> = chosen.map(|step| (step.name, step.run())).collect();
+    let mut results: Vec<_> = chosen.map(|step| (step.name, judge(step.name, || step.run()))).collect();
+    results.extend(installation.map(|started| (CARGO_INSTALL, judge(CARGO_INSTALL, || started?.check()))));
 
     println!();
     for (name, (passed, time)) in &results {
@@ -78,20 +89,21 @@ pub(crate) fn run(args: Args) -> Result<()> {
 }
 
 impl Step {
-    /// Whether it passed, and how long it took.
-    fn run(&self) -> (bool, Duration) {
-        println!("\n=== {}", self.name);
-        let start = Instant::now();
-        let result = catch_unwind(|| {
-            self.tools.iter().try_for_each(|name| tools::install(name).map(drop))?;
-            (self.check)()
-        });
-        let result = result.unwrap_or_else(|_| Err(anyhow!("it panicked")));
-        if let Err(error) = &result {
-            eprintln!("{} failed: {error:#}", self.name);
-        }
-        (result.is_ok(), start.elapsed())
+    fn run(&self) -> Result<()> {
+        self.tools.iter().try_for_each(|name| tools::install(name).map(drop))?;
+        (self.check)()
     }
+}
+
+/// Whether a step passed, and how long it took.
+fn judge(name: &str, step: impl FnOnce() -> Result<()>) -> (bool, Duration) {
+    println!("\n=== {name}");
+    let start = Instant::now();
+    let result = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| Err(anyhow!("it panicked")));
+    if let Err(error) = &result {
+        eprintln!("{name} failed: {error:#}");
+    }
+    (result.is_ok(), start.elapsed())
 }
 
 fn golden_files() -> Result<()> {

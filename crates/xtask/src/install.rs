@@ -1,21 +1,23 @@
 //! Checks of what users install. Each is made outside the checkout, and ends with the main job.
 
+mod cargo_install;
 mod core_package;
 mod files;
 mod main_job;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+pub(crate) use cargo_install::CargoInstall;
 pub(crate) use core_package::check_core_package;
 pub(crate) use files::{check_dependencies, check_deploy_files};
 use serde_json::Value;
 use toktally_replay::Engine;
-use toktally_testkit::{Sidecar, workspace_root};
+use toktally_testkit::Sidecar;
 
 use crate::dist::{self, VERSION};
-use crate::shell::{self, cargo, command};
+use crate::shell::{self, command};
 use crate::{gate, js, tools};
 
 pub(crate) fn check() -> Result<()> {
@@ -27,8 +29,7 @@ pub(crate) fn check() -> Result<()> {
     }
     archive(&dist, tempfile::tempdir()?.path()).context("the archive does not work")?;
     module(&dist).context("the optimised filter does not work")?;
-    npm_tarball(&dist, tempfile::tempdir()?.path()).context("the npm tarball does not work")?;
-    cargo_install(tempfile::tempdir()?.path()).context("`cargo install` does not work")
+    npm_tarball(&dist, tempfile::tempdir()?.path()).context("the npm tarball does not work")
 }
 
 fn archive(dist: &Path, folder: &Path) -> Result<()> {
@@ -62,36 +63,6 @@ fn npm_tarball(dist: &Path, folder: &Path) -> Result<()> {
     node.args(["main.mjs", &(engine.url() + main_job::PATH), main_job::QUESTION]).current_dir(folder);
     let result: Value = serde_json::from_str(&shell::output(&mut node)?)?;
     main_job::judge(result["text"].as_str().unwrap_or_default(), &result["record"])
-}
-
-fn cargo_install(folder: &Path) -> Result<()> {
-    // Unoptimised, to save minutes. In our own target folder, Cargo would take the checkout's build for this one.
-    let mut install = cargo("install --locked --debug toktally --git");
-    install.arg(format!("file://{}", snapshot()?.display())).arg("--root").arg(folder);
-    shell::run(install.arg("--target-dir").arg(folder.join("target")).current_dir(folder))?;
-    installed_binary(folder)
-}
-
-/// A new Git repository with the working tree in one commit, so that uncommitted work is checked too.
-fn snapshot() -> Result<PathBuf> {
-    let repository = shell::target_folder().join("install-source.git");
-    if repository.exists() {
-        fs::remove_dir_all(&repository)?;
-    }
-    let git = |args: &str| {
-        let mut git = command("git");
-        // Nothing of the user's, such as hooks or signing. With a fixed date, Cargo keeps one checkout of a tree.
-        git.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]).env_remove("GIT_INDEX_FILE");
-        git.envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2000-01-01T00:00:00Z")));
-        git.args(["-c", "user.name=xtask", "-c", "user.email=xtask@localhost", "--git-dir"]).arg(&repository);
-        git.args(args.split_whitespace());
-        git
-    };
-    shell::run(&mut git("init --quiet --bare --initial-branch=main"))?;
-    for step in ["add --all", "commit --quiet --message=snapshot"] {
-        shell::run(git(step).env("GIT_WORK_TREE", workspace_root()))?;
-    }
-    Ok(repository)
 }
 
 /// The demo, and then the sidecar with no settings.
