@@ -35,10 +35,9 @@ pub(super) fn address(port: u16) -> SocketAddr {
 
 /// Requests with an `x-replay` header get the answer that it describes. The others are answered here.
 pub(super) fn serve(port: u16) -> Result<()> {
+    let (plain, with_ids) = (burst(false)?, burst(true)?);
     let engine = Engine::start_on(port, Identity::vllm())?;
     engine.forget_requests();
-    let [plain, with_ids] = [false, true].map(|ids| burst(&engine, ids));
-    let (plain, with_ids) = (plain?, with_ids?);
     engine.respond_with(move |request| -> Reply {
         match (request.path.as_str(), request.header("x-megabytes").and_then(|count| count.parse().ok())) {
             ("/bench/ready", _) => Script::new(204).into(),
@@ -53,7 +52,9 @@ pub(super) fn serve(port: u16) -> Result<()> {
 }
 
 /// A whole stream in one write, with one HTTP chunk for each event as vLLM sends them.
-fn burst(engine: &Engine, ids: bool) -> Result<Script> {
+fn burst(ids: bool) -> Result<Script> {
+    // An engine of its own: on the announced port, a poll for readiness could take the queued answer.
+    let engine = Engine::start()?;
     engine.enqueue(Synthetic {
         prompt_tokens: Call::PROMPT_TOKENS,
         reasoning_tokens: BURST_TOKENS / 2,
