@@ -113,6 +113,25 @@ async fn a_stream_gives_the_same_bytes_ending_and_counts_on_both_paths() {
     }
 }
 
+/// The two paths differ in one thing on the wire: hyper writes a chunk's size in capitals.
+#[test]
+fn an_event_that_had_to_be_waited_for_takes_the_fast_path() {
+    let rig = Rig::start(&[]);
+    let event = format!(":{}\n\n", "x".repeat(0xAB - 3));
+    let gates = [Gate::default(), Gate::default()];
+    let paced = gates.iter().fold(Script::events(), |script, gate| script.wait(gate).write(event.clone()));
+    rig.engine.enqueue(paced.end(End::Hang));
+    let mut client = Wire::connect(rig.addr());
+    client.post_chat(&chat_body(true)).head();
+    for gate in &gates {
+        gate.open();
+        assert_eq!(client.until("\n\n\r\n"), format!("ab\r\n{event}\r\n"));
+    }
+    // A body that is no event stream goes through hyper, which shows that the letters tell the paths apart.
+    rig.engine.enqueue(Script::new(200).write(event.clone()).end(End::Hang));
+    assert!(Wire::connect(rig.addr()).send(head("/file", 0)).until(":xxx").ends_with("\r\nAB\r\n:xxx"));
+}
+
 #[test]
 fn a_stream_that_is_not_sent_in_chunks_gets_no_chunk_from_the_fast_path() {
     let rig = Rig::start(&[]);

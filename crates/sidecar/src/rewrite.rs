@@ -8,8 +8,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, bail};
 use toktally_core::{Meter, Settings};
 use toktally_replay::{Cuts, Ending, Golden, Need, Offline, Read, Relayed, Request, Response};
+use toktally_tokenizer::Tokenizer;
 
-use crate::serve::{self, Tokenizer};
+use crate::serve;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

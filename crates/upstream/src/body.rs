@@ -4,8 +4,7 @@ use std::io;
 
 use http::HeaderMap;
 
-use crate::head::{Length, parse_trailers};
-use crate::invalid;
+use crate::head::{Length, invalid, parse_trailers};
 
 /// The most that a chunk's size line, or all the trailers together, may hold.
 const MAX_FRAMING_BYTES: usize = 64 * 1024;

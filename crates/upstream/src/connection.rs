@@ -12,8 +12,7 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
 use crate::body::BodyDecoder;
-use crate::head::{Length, ResponseHead};
-use crate::invalid;
+use crate::head::{Length, ResponseHead, invalid};
 
 const READ_BYTES: usize = 64 * 1024;
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
-use crate::{UpstreamUrl, invalid};
+use crate::url::UpstreamUrl;
 
 const MAX_HEADERS: usize = 256;
 
@@ -79,6 +79,10 @@ pub(crate) fn parse_trailers(bytes: &[u8]) -> io::Result<HeaderMap> {
         httparse::Status::Complete((_, trailers)) => header_map(trailers),
         httparse::Status::Partial => Err(invalid("unfinished trailers")),
     }
+}
+
+pub(crate) fn invalid(what: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, what)
 }
 
 fn header_map(parsed: &[httparse::Header<'_>]) -> io::Result<HeaderMap> {

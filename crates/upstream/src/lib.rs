@@ -72,7 +72,7 @@ impl Upstream {
     }
 }
 
-/// Sends each event at once, and finds a peer that has vanished, since a silent stream has no time limit.
+/// Turns off Nagle's delay of small writes. Turns on keep-alive, as nothing else ends a stream whose peer has vanished.
 pub fn tune(socket: SockRef<'_>) -> io::Result<()> {
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(
@@ -105,8 +105,4 @@ fn tls_connector(ca_file: Option<&Path>) -> anyhow::Result<TlsConnector> {
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc would add a large C build")]
 pub fn tls_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
-}
-
-fn invalid(what: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, what)
 }

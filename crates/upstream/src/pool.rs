@@ -3,11 +3,11 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::Connection;
+use crate::connection::Connection;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Only one thread uses a pool, so the lock is never contended.
+/// A worker's requests `take` a connection and `put` it back. Only that thread uses it, so its lock is never contended.
 pub struct Pool {
     /// Oldest first.
     idle: Mutex<Vec<(Instant, Connection)>>,

@@ -4,41 +4,22 @@ mod access;
 mod routes;
 
 use std::convert::Infallible;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
-use toktally_ledger::fleet::Shippers;
-use toktally_ledger::{Prices, Writer};
 
 use self::access::Access;
 pub(crate) use self::access::Token;
 use self::routes::Routes;
-use crate::metrics::Metrics;
+pub(crate) use self::routes::{Admin, Ledger};
 
 /// How long a connection may be silent, so that idle ones cannot use up the proxy's file descriptors for good.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-
-/// What the admin port shows.
-pub(crate) struct Admin {
-    pub(crate) metrics: Metrics,
-    pub(crate) ready: Arc<AtomicBool>,
-    pub(crate) token: Option<Token>,
-    pub(crate) ledger: Option<Ledger>,
-}
-
-pub(crate) struct Ledger {
-    pub(crate) path: PathBuf,
-    pub(crate) prices: Prices,
-    pub(crate) writer: Arc<Writer>,
-    pub(crate) shippers: Arc<Shippers>,
-}
 
 /// Serves until the future is dropped.
 pub(crate) async fn serve(listener: TcpListener, mut admin: Admin) {

@@ -1,7 +1,8 @@
 //! What each path answers.
 
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use http::header::{self, HeaderName, HeaderValue};
@@ -9,17 +10,33 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 use http_body_util::Full;
 use tokio::sync::Semaphore;
-use toktally_ledger::dashboard;
+use toktally_ledger::fleet::Shippers;
+use toktally_ledger::{Prices, Writer, dashboard};
 
-use super::Admin;
-use super::access::{Access, Denial};
-use crate::metrics::{self, Health};
+use super::access::{Access, Denial, Token};
+use crate::metrics::{self, Health, Metrics};
 
 type Response = http::Response<Full<Bytes>>;
 
 /// The page has no script and loads nothing, so a name that escaped its quoting could still do nothing.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
                                        form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// What the admin port shows.
+pub(crate) struct Admin {
+    pub(crate) metrics: Metrics,
+    pub(crate) ready: Arc<AtomicBool>,
+    pub(crate) token: Option<Token>,
+    pub(crate) ledger: Option<Ledger>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Ledger {
+    pub(crate) path: PathBuf,
+    pub(crate) prices: Prices,
+    pub(crate) writer: Arc<Writer>,
+    pub(crate) shippers: Arc<Shippers>,
+}
 
 pub(super) struct Routes {
     admin: Admin,

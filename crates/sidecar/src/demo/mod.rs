@@ -28,12 +28,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folder =
         tempfile::Builder::new().prefix("toktally-demo-").tempdir().context("cannot create a temporary folder")?;
     let outcome = if args.serve { stay_up(&engine, folder.path()) } else { compare(&engine, folder.path()) };
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match outcome {
-        Err(error)
-            if error.downcast_ref().is_none_or(|error: &io::Error| error.kind() != io::ErrorKind::BrokenPipe) =>
-        {
-            Err(error)
-        }
+        Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => Err(error),
         _ => Ok(ExitCode::SUCCESS),
     }
 }
@@ -43,7 +40,7 @@ fn compare(engine: &Engine, folder: &Path) -> anyhow::Result<()> {
     let flags =
         ["--listen", ANY_PORT, "--admin-listen", "none", "--ledger", "none", "--records", &records.to_string_lossy()];
     let sidecar = start(engine, &flags)?;
-    let (alone, through) = (Recording::request().send(engine.addr())?, Recording::request().send(sidecar.address())?);
+    let (alone, through) = (Recording::request().send(engine.addr())?, Recording::request().send(sidecar.address)?);
     sidecar.stop();
     ensure!(through.status == 200 && through.complete, "the sidecar answered {}: {}", through.status, through.text());
     let record: toktally_core::Record =
@@ -69,7 +66,7 @@ fn stay_up(engine: &Engine, folder: &Path) -> anyhow::Result<()> {
         ["--ledger", &ledger, "--config", &config, "--records", "-", "--listen", ANY_PORT, "--admin-listen", ANY_PORT];
     // The usual ports if they are free, and otherwise any.
     let sidecar = start(engine, &flags[..6]).or_else(|_| start(engine, &flags))?;
-    let (proxy, admin) = (sidecar.address(), sidecar.admin_address().context("the admin port did not open")?);
+    let (proxy, admin) = (sidecar.address, sidecar.admin_address.context("the admin port did not open")?);
     let body = String::from_utf8_lossy(&Recording::request().body).into_owned();
     writeln!(
         io::stdout(),

@@ -124,9 +124,4 @@ mod tests {
         assert_eq!(filled(&histogram), [(0.01, 2), (0.04, 1), (2.56, 1)]);
         assert_eq!(histogram.sum(), 2.0);
     }
-
-    #[test]
-    fn a_stream_keeps_under_a_hundred_bytes() {
-        assert!(size_of::<crate::metrics::Stream>() < 100);
-    }
 }

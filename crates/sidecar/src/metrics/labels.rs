@@ -34,7 +34,7 @@ impl Labels {
         Self { cap: cap.saturating_add(values.len()), values, places, overflows: 0 }
     }
 
-    /// Only a request that the engine `served` can claim a new value: anyone can make up a model or an API key.
+    /// A name gets a new value only if the engine `served` its request, since anyone can make up a model or a key.
     pub(super) fn label(&mut self, name: Option<&str>, served: bool) -> Label {
         let Some(name) = name else { return Label::UNKNOWN };
         // Names that become the same text must share a series: Prometheus refuses one that appears twice.

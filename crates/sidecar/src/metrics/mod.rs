@@ -36,9 +36,9 @@ impl Metrics {
         Self(Arc::new(Shared { traffic: Mutex::new(Traffic::new(label_cap)), streams_in_flight: AtomicU64::new(0) }))
     }
 
-    /// Counts a request that has no [`Stream`].
-    pub(crate) fn observe(&self, finished: &Finished) {
-        self.traffic().add(&finished.record, finished.disagreed, None);
+    /// Counts a request that has ended, with the gaps of its stream if it had one.
+    pub(crate) fn observe(&self, finished: &Finished, stream: Option<Stream>) {
+        self.traffic().add(&finished.record, finished.disagreed, stream.as_ref().map(|stream| &stream.gaps));
     }
 
     /// Starts a stream, which is in flight until the handle is dropped.
@@ -65,22 +65,19 @@ impl Metrics {
     }
 }
 
-/// One streamed response in flight.
+/// One streamed response in flight. Its request calls `token_events` after each read, and ends it in `observe`.
 pub(crate) struct Stream {
     metrics: Metrics,
     gaps: Gaps,
 }
+
+const _: () = assert!(size_of::<Stream>() < 100, "thousands of streams may be open");
 
 impl Stream {
     /// Notes a read from the engine at `now`, after which the stream has had `total` token events.
     #[inline]
     pub(crate) fn token_events(&mut self, now: Duration, total: u64) {
         self.gaps.note(now, total);
-    }
-
-    /// Counts the request and its gaps, in place of [`Metrics::observe`].
-    pub(crate) fn observe(self, finished: &Finished) {
-        self.metrics.traffic().add(&finished.record, finished.disagreed, Some(&self.gaps));
     }
 }
 

@@ -17,8 +17,8 @@ const TOKEN_TYPES: [&str; 4] = ["input", "cached_input", "output", "reasoning"];
 
 pub(super) fn write(page: &mut Page, traffic: &Traffic) -> fmt::Result {
     write_gen_ai(page, traffic)?;
-    write_accounts(page, traffic)?;
-    write_doubts(page, traffic)
+    write_usage(page, traffic)?;
+    write_diagnostics(page, traffic)
 }
 
 fn write_gen_ai(page: &mut Page, traffic: &Traffic) -> fmt::Result {
@@ -70,24 +70,24 @@ fn gen_ai_labels(traffic: &Traffic, api: Api, model: Label) -> [(&'static str, &
     ]
 }
 
-fn write_accounts(page: &mut Page, traffic: &Traffic) -> fmt::Result {
-    let accounts = || {
-        traffic.accounts.iter().map(|(&(model, tenant), account)| {
-            (("model", traffic.models.value(model)), ("tenant", traffic.tenants.value(tenant)), account)
+fn write_usage(page: &mut Page, traffic: &Traffic) -> fmt::Result {
+    let pairs = || {
+        traffic.usage.iter().map(|(&(model, tenant), usage)| {
+            (("model", traffic.models.value(model)), ("tenant", traffic.tenants.value(tenant)), usage)
         })
     };
 
     let mut family = page.counter("toktally_requests_total", "Metered requests that have ended")?;
-    for (model, tenant, account) in accounts() {
-        for (outcome, count) in &account.requests {
+    for (model, tenant, usage) in pairs() {
+        for (outcome, count) in &usage.requests {
             family.value(&[model, tenant, ("outcome", outcome.as_str())], *count as f64)?;
         }
     }
 
     let mut family =
         page.counter("toktally_tokens_total", "Tokens; cached is a part of prompt, and reasoning of completion")?;
-    for (model, tenant, account) in accounts() {
-        for (kind, by_source) in TOKEN_KINDS.into_iter().zip(&account.tokens) {
+    for (model, tenant, usage) in pairs() {
+        for (kind, by_source) in TOKEN_KINDS.into_iter().zip(&usage.tokens) {
             for (source, count) in by_source {
                 family.value(&[model, tenant, ("kind", kind), ("source", source)], *count as f64)?;
             }
@@ -95,12 +95,12 @@ fn write_accounts(page: &mut Page, traffic: &Traffic) -> fmt::Result {
     }
 
     let mut family = page.counter("toktally_audio_seconds_total", "Audio whose length the engine reported")?;
-    accounts()
-        .filter(|(.., account)| account.audio_seconds > 0.0)
-        .try_for_each(|(model, tenant, account)| family.value(&[model, tenant], account.audio_seconds))
+    pairs()
+        .filter(|(.., usage)| usage.audio_seconds > 0.0)
+        .try_for_each(|(model, tenant, usage)| family.value(&[model, tenant], usage.audio_seconds))
 }
 
-fn write_doubts(page: &mut Page, traffic: &Traffic) -> fmt::Result {
+fn write_diagnostics(page: &mut Page, traffic: &Traffic) -> fmt::Result {
     let mut family = page.counter("toktally_skipped_requests_total", "Requests on which accounting gave up")?;
     for (reason, count) in &traffic.skipped {
         family.value(&[("reason", reason)], *count as f64)?;

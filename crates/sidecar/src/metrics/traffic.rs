@@ -7,8 +7,8 @@ use toktally_core::{Api, Outcome, Record};
 use super::histogram::{FIRST_TOKEN_SECONDS, Gaps, Histogram, PER_TOKEN_SECONDS, SECONDS, TOKENS};
 use super::labels::{Label, Labels};
 
-/// Without this, the cap on each label would allow its square in series.
-const ACCOUNTS_PER_LABEL_VALUE: usize = 10;
+/// Caps the pairs of model and tenant. The caps on each label alone would allow their product in series.
+const PAIRS_PER_LABEL_VALUE: usize = 10;
 
 #[derive(Clone)]
 pub(super) struct Traffic {
@@ -17,9 +17,9 @@ pub(super) struct Traffic {
     /// Histograms have many series, so they are kept by API and model, and not by tenant.
     pub(super) operations: BTreeMap<(Api, Label), Operation>,
     /// By model and tenant.
-    pub(super) accounts: BTreeMap<(Label, Label), Account>,
+    pub(super) usage: BTreeMap<(Label, Label), Usage>,
     pub(super) skipped: BTreeMap<String, u64>,
-    max_accounts: usize,
+    max_pairs: usize,
 }
 
 impl Traffic {
@@ -28,9 +28,9 @@ impl Traffic {
             models: Labels::new(label_cap),
             tenants: Labels::new(label_cap),
             operations: BTreeMap::new(),
-            accounts: BTreeMap::new(),
+            usage: BTreeMap::new(),
             skipped: BTreeMap::new(),
-            max_accounts: label_cap.saturating_mul(ACCOUNTS_PER_LABEL_VALUE),
+            max_pairs: label_cap.saturating_mul(PAIRS_PER_LABEL_VALUE),
         }
     }
 
@@ -38,14 +38,11 @@ impl Traffic {
         let served = was_served(record);
         let model = self.models.label(record.model.as_deref(), served);
         let mut tenant = self.tenants.label(record.tenant.as_deref(), served);
-        if tenant != Label::OTHER
-            && self.accounts.len() >= self.max_accounts
-            && !self.accounts.contains_key(&(model, tenant))
-        {
+        if tenant != Label::OTHER && self.usage.len() >= self.max_pairs && !self.usage.contains_key(&(model, tenant)) {
             self.tenants.overflows += u64::from(served);
             tenant = Label::OTHER;
         }
-        self.accounts.entry((model, tenant)).or_default().add(record);
+        self.usage.entry((model, tenant)).or_default().add(record);
 
         let operation = self.operations.entry((record.api, model)).or_insert_with(Operation::new);
         operation.add(record);
@@ -134,14 +131,14 @@ impl ErrorType {
 
 /// The counters of one model and tenant.
 #[derive(Clone)]
-pub(super) struct Account {
+pub(super) struct Usage {
     pub(super) requests: BTreeMap<Outcome, u64>,
     /// By source, in the order of [`tokens`].
     pub(super) tokens: [BTreeMap<&'static str, u64>; 4],
     pub(super) audio_seconds: f64,
 }
 
-impl Default for Account {
+impl Default for Usage {
     fn default() -> Self {
         // `increase()` misses the first failure of a series that did not exist before it.
         let requests = [Outcome::Completed, Outcome::Aborted, Outcome::Failed].map(|outcome| (outcome, 0)).into();
@@ -149,7 +146,7 @@ impl Default for Account {
     }
 }
 
-impl Account {
+impl Usage {
     fn add(&mut self, record: &Record) {
         *self.requests.entry(record.outcome).or_default() += 1;
         for (by_source, (count, source)) in self.tokens.iter_mut().zip(tokens(record)) {
@@ -178,8 +175,8 @@ mod tests {
         for pair in 0..900 {
             traffic.add(&record(&format!("m{}", pair / 30), &format!("t{}", pair % 30)), false, None);
         }
-        assert!(traffic.accounts.len() <= 200 + 21, "{}", traffic.accounts.len());
-        assert_eq!(traffic.accounts.values().flat_map(|account| account.requests.values()).sum::<u64>(), 900);
+        assert!(traffic.usage.len() <= 200 + 21, "{}", traffic.usage.len());
+        assert_eq!(traffic.usage.values().flat_map(|usage| usage.requests.values()).sum::<u64>(), 900);
     }
 
     #[test]
@@ -188,6 +185,6 @@ mod tests {
         let mut refused = record("junk", "junk");
         refused.outcome = Outcome::Failed;
         traffic.add(&refused, false, None);
-        assert_eq!(traffic.accounts.keys().collect::<Vec<_>>(), [&(Label::OTHER, Label::OTHER)]);
+        assert_eq!(traffic.usage.keys().collect::<Vec<_>>(), [&(Label::OTHER, Label::OTHER)]);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use tokio::sync::{Notify, watch};
 
+/// The listener takes a `slot` for each connection. At shutdown the sidecar calls `drain`, then `cut_off`.
 pub(super) struct Admission {
     max_connections: usize,
     open: AtomicUsize,
@@ -14,7 +15,7 @@ pub(super) struct Admission {
 }
 
 /// One worker's share of the open connections.
-pub(super) type Load = Arc<AtomicUsize>;
+pub(super) type ConnectionCount = Arc<AtomicUsize>;
 
 impl Admission {
     pub(super) fn new(max_connections: usize) -> Arc<Self> {
@@ -28,7 +29,7 @@ impl Admission {
     }
 
     /// `None` at the limit.
-    pub(super) fn slot(self: &Arc<Self>, load: &Load) -> Option<Slot> {
+    pub(super) fn slot(self: &Arc<Self>, load: &ConnectionCount) -> Option<Slot> {
         self.open.fetch_update(SeqCst, SeqCst, |open| (open < self.max_connections).then_some(open + 1)).ok()?;
         load.fetch_add(1, SeqCst);
         Some(Slot { admission: self.clone(), load: load.clone() })
@@ -55,6 +56,7 @@ impl Admission {
         self.cut_off.store(true, SeqCst);
     }
 
+    /// Whether a request that is dropped now was ended by us, and not by its client.
     pub(super) fn is_cut_off(&self) -> bool {
         self.cut_off.load(SeqCst)
     }
@@ -62,7 +64,7 @@ impl Admission {
 
 pub(super) struct Slot {
     admission: Arc<Admission>,
-    load: Load,
+    load: ConnectionCount,
 }
 
 impl Slot {

@@ -1,132 +1,65 @@
-//! One client's connection: serving it, and closing it when it is idle or we are stopping.
+//! What one client's connection is doing, which decides when it may be closed.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Poll, ready};
 use std::time::Duration;
 
-use http::{Request, Version};
-use hyper::body::Incoming;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::server::conn::auto;
-use tokio::net::TcpStream;
 use tokio::time::Instant;
 
 use super::admission::{Admission, Slot};
-use super::proxy::{Bypass, Proxy};
-use super::seldom::Seldom;
-
-const STREAMS_PER_CONNECTION: u32 = 1024;
 
 /// How long a drain spares a new connection, whose first request is probably on its way.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 
-/// Lives as long as anything that the connection began: a response, a tunnel, or a record being counted.
+/// The listener makes one for each connection, and `connection` calls `begin_request` for each request. It counts
+/// towards `max_connections` and holds up a drain for as long as a response, a tunnel or an unfinished record has it.
 pub(super) struct Client {
-    admission: Arc<Admission>,
+    pub(super) admission: Arc<Admission>,
     activity: Mutex<Activity>,
     slot: Slot,
 }
 
-struct Activity {
-    requests: usize,
-    /// When the connection opened, until a request has ended.
-    last_ended: Instant,
-    is_unused: bool,
+#[derive(Clone, Copy)]
+enum Activity {
+    New { since: Instant },
+    Serving { requests: usize },
+    Idle { since: Instant },
 }
 
 impl Client {
     pub(super) fn new(admission: Arc<Admission>, slot: Slot) -> Arc<Self> {
-        let activity = Mutex::new(Activity { requests: 0, last_ended: Instant::now(), is_unused: true });
-        Arc::new(Self { admission, activity, slot })
+        Arc::new(Self { admission, activity: Mutex::new(Activity::New { since: Instant::now() }), slot })
     }
 
-    /// Whether we, and not the client, are ending its requests.
-    pub(super) fn is_cut_off(&self) -> bool {
-        self.admission.is_cut_off()
-    }
-
-    pub(super) fn serve(self: Arc<Self>, stream: TcpStream, proxy: Arc<Proxy>) -> impl Future<Output = ()> {
-        let socket = Bypass::new(stream);
-        // Boxed, so that what the task needs for a token lies close together.
-        let mut with_hyper = Seldom::new(Box::pin(self.serve_with_hyper(socket.clone(), proxy)));
-        poll_fn(move |cx| {
-            while Pin::new(&mut with_hyper).poll(cx).is_pending() {
-                if let Err(error) = ready!(socket.poll_pass(cx)) {
-                    tracing::debug!(%error, "a client's connection broke");
-                    break;
-                }
-            }
-            Poll::Ready(())
-        })
-    }
-
-    async fn serve_with_hyper(self: Arc<Self>, socket: Bypass, proxy: Arc<Proxy>) {
-        let (timeout, header_bytes) = (proxy.shared.request_timeout, proxy.shared.max_header_bytes);
-        let mut builder = auto::Builder::new(TokioExecutor::new());
-        // With writev, hyper keeps our pieces until they are written, which `delivery` relies on.
-        builder.http1().writev(true).auto_date_header(false).max_buf_size(header_bytes);
-        builder
-            .http2()
-            .auto_date_header(false)
-            .max_concurrent_streams(STREAMS_PER_CONNECTION)
-            .max_header_list_size(u32::try_from(header_bytes).unwrap_or(u32::MAX));
-        let (client, bypass) = (self.clone(), socket.clone());
-        let service = service_fn(move |request: Request<Incoming>| {
-            let busy = client.begin(request.version() == Version::HTTP_2);
-            let bypass = (request.version() == Version::HTTP_11).then(|| bypass.clone());
-            // hyper keeps room for this future for as long as the connection lasts, unless it is boxed.
-            Box::pin(proxy.clone().answer(request, busy, bypass))
-        });
-        let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
-        let (draining, idle) = (pin!(self.draining()), pin!(self.idle_for(timeout)));
-        let (mut draining, mut idle) = (Seldom::new(draining), Seldom::new(idle));
-        let mut is_draining = false;
-        loop {
-            tokio::select! {
-                biased;
-                outcome = &mut connection => {
-                    if let Err(error) = outcome {
-                        tracing::debug!(%error, "a client's connection broke");
-                    }
-                    return;
-                }
-                () = &mut idle => return,
-                () = &mut draining, if !is_draining => {
-                    is_draining = true;
-                    connection.as_mut().graceful_shutdown();
-                }
-            }
-        }
-    }
-
-    fn begin(self: &Arc<Self>, multiplexed: bool) -> Busy {
+    pub(super) fn begin_request(self: &Arc<Self>, is_http2: bool) -> RequestGuard {
         let mut activity = self.activity();
-        activity.requests += 1;
-        activity.is_unused = false;
-        // Each further HTTP/2 stream needs a connection to the engine, so it counts as a connection.
-        let slot = (multiplexed && activity.requests > 1).then(|| self.slot.another());
-        Busy { client: self.clone(), multiplexed, slot }
+        let others = if let Activity::Serving { requests } = *activity { requests } else { 0 };
+        *activity = Activity::Serving { requests: others + 1 };
+        let place = match is_http2 {
+            false => Place::Http1,
+            true if others == 0 => Place::FirstStream,
+            true => self.slot.another().map_or(Place::Refused, |_slot| Place::FurtherStream { _slot }),
+        };
+        RequestGuard { client: self.clone(), place }
     }
 
-    async fn draining(&self) {
+    /// Ready when a drain should close the connection after its present response.
+    pub(super) async fn draining(&self) {
         self.admission.draining().await;
-        let opened = Some(self.activity()).filter(|it| it.is_unused).map(|it| it.last_ended);
-        if let Some(opened) = opened {
-            Box::pin(tokio::time::sleep_until(opened + FIRST_REQUEST_GRACE)).await;
+        let activity = *self.activity();
+        if let Activity::New { since } = activity {
+            Box::pin(tokio::time::sleep_until(since + FIRST_REQUEST_GRACE)).await;
         }
     }
 
     /// Ready once no request has been under way for `timeout`. A request's head must arrive within that time too.
-    async fn idle_for(&self, timeout: Duration) {
+    pub(super) async fn idle_for(&self, timeout: Duration) {
         loop {
-            let since = Some(self.activity()).filter(|it| it.requests == 0).map(|it| it.last_ended);
-            match since {
-                Some(since) if since.elapsed() >= timeout => return,
-                _ => tokio::time::sleep_until(since.unwrap_or_else(Instant::now) + timeout).await,
-            }
+            let since = match *self.activity() {
+                Activity::New { since } | Activity::Idle { since } if since.elapsed() >= timeout => return,
+                Activity::New { since } | Activity::Idle { since } => since,
+                Activity::Serving { .. } => Instant::now(),
+            };
+            tokio::time::sleep_until(since + timeout).await;
         }
     }
 
@@ -135,32 +68,36 @@ impl Client {
     }
 }
 
-/// A request that is under way, from its head until its response's last byte is written.
-pub(super) struct Busy {
-    client: Arc<Client>,
-    multiplexed: bool,
-    /// Set if the request needs a slot of its own.
-    slot: Option<Option<Slot>>,
+/// Keeps the connection from counting as idle, from a request's head until its response's last byte is written.
+pub(super) struct RequestGuard {
+    pub(super) client: Arc<Client>,
+    place: Place,
 }
 
-impl Busy {
-    pub(super) fn client(&self) -> &Arc<Client> {
-        &self.client
-    }
+/// Each HTTP/2 stream beyond the first needs a further connection to the engine, so it needs a slot of its own.
+enum Place {
+    Http1,
+    FirstStream,
+    FurtherStream { _slot: Slot },
+    Refused,
+}
 
-    pub(super) fn is_multiplexed(&self) -> bool {
-        self.multiplexed
+impl RequestGuard {
+    pub(super) fn is_http1(&self) -> bool {
+        matches!(self.place, Place::Http1)
     }
 
     pub(super) fn is_admitted(&self) -> bool {
-        !matches!(self.slot, Some(None))
+        !matches!(self.place, Place::Refused)
     }
 }
 
-impl Drop for Busy {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
         let mut activity = self.client.activity();
-        activity.requests -= 1;
-        activity.last_ended = Instant::now();
+        *activity = match *activity {
+            Activity::Serving { requests: requests @ 2.. } => Activity::Serving { requests: requests - 1 },
+            _ => Activity::Idle { since: Instant::now() },
+        };
     }
 }

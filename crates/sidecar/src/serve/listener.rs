@@ -15,10 +15,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use super::admission::{Admission, Load};
+use super::admission::{Admission, ConnectionCount};
 use super::client::Client;
+use super::connection;
 use super::logging::Throttle;
-use super::placement::{self, Gauge, Standing};
+use super::placement::{self, BusyDetector, WorkerLoad};
 use super::proxy::{Failure, Proxy, is_out_of_descriptors};
 
 /// The kernel lowers this to its own limit.
@@ -29,21 +30,21 @@ const MAX_LINGERING: usize = 256;
 const LINGER: Duration = Duration::from_secs(1);
 
 /// One worker, as the listener sees it.
-pub(super) struct Lane {
+pub(super) struct WorkerHandle {
     runtime: Handle,
     proxy: Arc<Proxy>,
-    load: Load,
-    gauge: Gauge,
+    connections: ConnectionCount,
+    busy: BusyDetector,
 }
 
-impl Lane {
+impl WorkerHandle {
     pub(super) fn new(runtime: Handle, proxy: Arc<Proxy>) -> Self {
-        Self { runtime, proxy, load: Load::default(), gauge: Gauge::new(Instant::now()) }
+        Self { runtime, proxy, connections: Arc::default(), busy: BusyDetector::new(Instant::now()) }
     }
 
-    fn standing(&mut self, now: Instant) -> Standing {
+    fn load(&mut self, now: Instant) -> WorkerLoad {
         let worked = self.runtime.metrics().worker_total_busy_duration(0);
-        Standing { connections: self.load.load(Relaxed), is_busy: self.gauge.is_busy(now, worked) }
+        WorkerLoad { connections: self.connections.load(Relaxed), is_busy: self.busy.is_busy(now, worked) }
     }
 }
 
@@ -58,20 +59,25 @@ pub(super) fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
+/// The sidecar spawns `run` on its first worker.
 pub(super) struct Listener {
     socket: TcpListener,
-    lanes: Vec<Lane>,
+    workers: Vec<WorkerHandle>,
     admission: Arc<Admission>,
     lingering: Arc<Semaphore>,
-    /// Given up when descriptors run out, to accept a connection and refuse it rather than leave it hanging.
+    /// Closed when descriptors run out, to accept one more connection and refuse it rather than leave it hanging.
     spare: Option<File>,
 }
 
 impl Listener {
     /// Must be called within the runtime that will `run` it.
-    pub(super) fn new(socket: std::net::TcpListener, lanes: Vec<Lane>, admission: Arc<Admission>) -> io::Result<Self> {
+    pub(super) fn new(
+        socket: std::net::TcpListener,
+        workers: Vec<WorkerHandle>,
+        admission: Arc<Admission>,
+    ) -> io::Result<Self> {
         let lingering = Arc::new(Semaphore::new(MAX_LINGERING));
-        Ok(Self { socket: TcpListener::from_std(socket)?, lanes, admission, lingering, spare: spare() })
+        Ok(Self { socket: TcpListener::from_std(socket)?, workers, admission, lingering, spare: spare() })
     }
 
     /// Accepts until the drain begins.
@@ -84,7 +90,7 @@ impl Listener {
                 accepted = self.socket.accept() => accepted,
             };
             let Err(error) = accepted.and_then(|(stream, _)| self.admit(stream.into_std()?)) else { continue };
-            if let Some(suppressed) = LOG.pass() {
+            if let Some(suppressed) = LOG.allow() {
                 tracing::warn!(%error, suppressed, "cannot accept a connection");
             }
             if !(is_out_of_descriptors(&error) && self.refuse_with_spare().await) {
@@ -96,13 +102,13 @@ impl Listener {
     fn admit(&mut self, stream: std::net::TcpStream) -> io::Result<()> {
         self.spare = self.spare.take().or_else(spare);
         let now = Instant::now();
-        let standings: Vec<_> = self.lanes.iter_mut().map(|lane| lane.standing(now)).collect();
-        let Some(lane) = placement::choose(&standings).map(|place| &self.lanes[place]) else { return Ok(()) };
-        let Some(slot) = self.admission.slot(&lane.load) else { return self.refuse_as_full(stream) };
-        let (client, proxy) = (Client::new(self.admission.clone(), slot), lane.proxy.clone());
-        lane.runtime.spawn(async move {
+        let loads: Vec<_> = self.workers.iter_mut().map(|worker| worker.load(now)).collect();
+        let Some(worker) = placement::choose(&loads).map(|place| &self.workers[place]) else { return Ok(()) };
+        let Some(slot) = self.admission.slot(&worker.connections) else { return self.refuse_as_full(stream) };
+        let (client, proxy) = (Client::new(self.admission.clone(), slot), worker.proxy.clone());
+        worker.runtime.spawn(async move {
             match TcpStream::from_std(stream) {
-                Ok(stream) => client.serve(stream, proxy).await,
+                Ok(stream) => connection::serve(client, stream, proxy).await,
                 Err(error) => tracing::debug!(%error, "cannot serve a connection"),
             }
         });
@@ -111,21 +117,18 @@ impl Listener {
 
     fn refuse_as_full(&self, stream: std::net::TcpStream) -> io::Result<()> {
         static LOG: Throttle = Throttle::new();
-        if let Some(suppressed) = LOG.pass() {
-            tracing::warn!(
-                open = self.admission.open(),
-                suppressed,
-                "refusing connections: max_connections is reached"
-            );
+        if let Some(suppressed) = LOG.allow() {
+            let open = self.admission.open();
+            tracing::warn!(open, suppressed, "refusing connections: max_connections is reached");
         }
         match self.lingering.clone().try_acquire_owned() {
             Ok(permit) => {
                 let stream = TcpStream::from_std(stream)?;
-                tokio::spawn(async move { (refuse(stream, Failure::Full, LINGER).await, permit) });
+                tokio::spawn(async move { (refuse(stream, Failure::TooManyConnections, LINGER).await, permit) });
             }
             Err(_) => {
                 _ = (&stream).read(&mut [0; 4096]);
-                _ = (&stream).write(refusal(Failure::Full).as_bytes());
+                _ = (&stream).write(refusal(Failure::TooManyConnections).as_bytes());
             }
         }
         Ok(())

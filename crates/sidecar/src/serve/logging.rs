@@ -33,7 +33,7 @@ impl Throttle {
     }
 
     /// If a line may be logged now, how many were held back since the last.
-    pub(super) fn pass(&self) -> Option<u64> {
+    pub(super) fn allow(&self) -> Option<u64> {
         let (last, suppressed) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if last.is_some_and(|last| last.elapsed() < Duration::from_secs(1)) {
             *suppressed += 1;

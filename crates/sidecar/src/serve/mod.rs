@@ -1,18 +1,19 @@
 //! `toktally serve`: the reverse proxy.
 //!
-//! The `listener` hands each connection to a `worker`, where `client` serves it with hyper. `proxy` takes each
+//! The `listener` hands each connection to a `worker`, where `connection` serves it with hyper. `proxy` takes each
 //! request through the core to the engine, by way of `toktally_upstream`, and its record to the `sinks`. Meanwhile the
 //! `learner` finds out what the engine is. `sidecar` starts and stops all of these.
 
 mod admission;
 mod client;
+mod connection;
 mod learner;
 mod listener;
 mod logging;
 mod placement;
+mod poll_when_woken;
 mod proxy;
 mod records;
-mod seldom;
 mod settings;
 mod sidecar;
 mod sinks;

@@ -5,39 +5,39 @@
 
 use std::time::{Duration, Instant};
 
-/// Every worker first gets this many, since a few connections may carry everything, as a gateway's do with HTTP/2.
+/// Each worker first gets this many connections, since a few may carry everything, as a gateway's do with HTTP/2.
 const SPREAD_CONNECTIONS: usize = 2;
 /// At 100 tokens a second each, this many streams take about a third of a core.
 const GATHERED_CONNECTIONS: usize = 128;
-/// A worker that has worked for more than this share of its time gets no more than the others.
+/// A worker that works for more than this share of its time is busy: no more connections are gathered on it.
 const BUSY_SHARE: f64 = 0.5;
 /// Long enough that a crowd of clients which connect together does not look like lasting work.
 const SHORTEST_SAMPLE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
-pub(super) struct Standing {
+pub(super) struct WorkerLoad {
     pub(super) connections: usize,
     pub(super) is_busy: bool,
 }
 
 /// The chosen worker's place in `workers`.
-pub(super) fn choose(workers: &[Standing]) -> Option<usize> {
-    let (emptiest, standing) = workers.iter().enumerate().min_by_key(|(_, worker)| worker.connections)?;
-    if standing.connections < SPREAD_CONNECTIONS {
+pub(super) fn choose(workers: &[WorkerLoad]) -> Option<usize> {
+    let (emptiest, load) = workers.iter().enumerate().min_by_key(|(_, worker)| worker.connections)?;
+    if load.connections < SPREAD_CONNECTIONS {
         return Some(emptiest);
     }
-    let has_room = |worker: &Standing| !worker.is_busy && worker.connections < GATHERED_CONNECTIONS;
+    let has_room = |worker: &WorkerLoad| !worker.is_busy && worker.connections < GATHERED_CONNECTIONS;
     workers.iter().position(has_room).or(Some(emptiest))
 }
 
 /// Tells from a worker's total working time whether it has been busy lately.
-pub(super) struct Gauge {
+pub(super) struct BusyDetector {
     sampled: Instant,
     worked: Duration,
     is_busy: bool,
 }
 
-impl Gauge {
+impl BusyDetector {
     pub(super) fn new(now: Instant) -> Self {
         Self { sampled: now, worked: Duration::ZERO, is_busy: false }
     }
@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     fn after(connections: usize, busy: [bool; 3]) -> [usize; 3] {
-        let mut workers = busy.map(|is_busy| Standing { connections: 0, is_busy });
+        let mut workers = busy.map(|is_busy| WorkerLoad { connections: 0, is_busy });
         for _ in 0..connections {
             workers[choose(&workers).unwrap()].connections += 1;
         }
@@ -80,8 +80,11 @@ mod tests {
     #[test]
     fn a_moment_of_work_is_not_busy_and_lasting_work_is() {
         let (start, ms) = (Instant::now(), Duration::from_millis);
-        let mut gauge = Gauge::new(start);
+        let mut detector = BusyDetector::new(start);
         let readings = [(100, 100), (1000, 100), (2000, 900), (3000, 1000)];
-        assert_eq!(readings.map(|(at, worked)| gauge.is_busy(start + ms(at), ms(worked))), [false, false, true, false]);
+        assert_eq!(
+            readings.map(|(at, worked)| detector.is_busy(start + ms(at), ms(worked))),
+            [false, false, true, false]
+        );
     }
 }

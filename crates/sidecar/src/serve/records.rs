@@ -19,10 +19,10 @@ use super::settings::RecordsTarget;
 /// About 25,000 records.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 const RETRY: Duration = Duration::from_millis(200);
-const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const ROTATION_CHECK: Duration = Duration::from_secs(1);
 
-pub(super) struct Records(Arc<Queue>);
+pub(super) struct RecordsFile(Arc<Queue>);
 
 #[derive(Default)]
 struct Queue {
@@ -37,7 +37,7 @@ struct State {
     closed: bool,
 }
 
-impl Records {
+impl RecordsFile {
     pub(super) fn open(target: &RecordsTarget) -> anyhow::Result<Self> {
         let output = Output::open(target)?;
         let queue = Arc::new(Queue::default());
@@ -58,7 +58,7 @@ impl Records {
         drop(state);
         if fits {
             self.0.changed.notify_all();
-        } else if let Some(suppressed) = LOG.pass() {
+        } else if let Some(suppressed) = LOG.allow() {
             tracing::error!(lost = suppressed + 1, "--records takes no writes, and its queue is full");
         }
     }
@@ -67,7 +67,7 @@ impl Records {
     pub(super) fn close(&self) {
         self.0.state().closing = true;
         self.0.changed.notify_all();
-        let waited = self.0.changed.wait_timeout_while(self.0.state(), CLOSE_PATIENCE, |state| !state.closed);
+        let waited = self.0.changed.wait_timeout_while(self.0.state(), CLOSE_TIMEOUT, |state| !state.closed);
         if waited.is_ok_and(|(_, wait)| wait.timed_out()) {
             tracing::error!("--records takes no writes, so its last lines are lost");
         }
@@ -86,7 +86,7 @@ impl Queue {
             let lines = std::mem::take(&mut state.lines);
             drop(state);
             output.follow_rotation();
-            output.write_patiently(&lines);
+            output.write_with_retries(&lines);
         }
     }
 
@@ -130,7 +130,7 @@ impl Output {
     }
 
     /// Goes on from where a write failed, so that a disk which was full for a while leaves no broken line.
-    fn write_patiently(&mut self, mut lines: &[u8]) {
+    fn write_with_retries(&mut self, mut lines: &[u8]) {
         let mut logged = false;
         while !lines.is_empty() {
             match self.file.write(lines) {
@@ -156,7 +156,7 @@ mod tests {
 
     #[test]
     fn lines_that_nothing_takes_stop_at_the_limit_and_stay_whole() {
-        let (records, record) = (Records(Arc::default()), Record::default());
+        let (records, record) = (RecordsFile(Arc::default()), Record::default());
         let line_bytes = serde_json::to_vec(&record).unwrap().len() + 1;
         let fitting = MAX_QUEUED_BYTES.div_ceil(line_bytes);
         records.0.state().lines = vec![b'\n'; (fitting - 2) * line_bytes];

@@ -9,22 +9,23 @@ use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toktally_core::Meter;
+use toktally_tokenizer::Tokenizer;
 use toktally_upstream::{Pool, Upstream};
 
-use super::Tokenizer;
 use super::admission::Admission;
 use super::learner::{Knowledge, Learner, Study};
-use super::listener::{self, Lane, Listener};
+use super::listener::{self, Listener, WorkerHandle};
 use super::proxy::{Proxy, Shared};
 use super::settings::{Args, Config, TokenizerSource};
 use super::sinks::Sinks;
 use super::worker::Worker;
 use crate::admin::{self, Admin};
 
-/// A running sidecar, on threads of its own. Dropping it cuts off its requests and records them.
+/// A running sidecar, on threads of its own. Call `start`, then `run_until_signal` or `stop`.
+/// Dropping it cuts off its requests and records them.
 pub(crate) struct Sidecar {
-    address: SocketAddr,
-    admin_address: Option<SocketAddr>,
+    pub(crate) address: SocketAddr,
+    pub(crate) admin_address: Option<SocketAddr>,
     shared: Arc<Shared>,
     admission: Arc<Admission>,
     drain_timeout: Duration,
@@ -59,7 +60,7 @@ impl Sidecar {
             upstream: upstream.clone(),
             learner: Learner::new(Knowledge::new(meter, tokenizer)),
             sinks: Sinks::open(&config)?,
-            budget: Arc::default(),
+            buffers: Arc::default(),
             request_timeout: config.request_timeout,
             max_header_bytes: config.max_header_bytes,
         });
@@ -85,22 +86,14 @@ impl Sidecar {
             sidecar.serve_admin(socket, config.admin_token)?;
         }
         tracing::info!(
-            listen = %sidecar.address(),
-            admin_listen = sidecar.admin_address().map(tracing::field::display),
+            listen = %sidecar.address,
+            admin_listen = sidecar.admin_address.map(tracing::field::display),
             upstream = %config.upstream,
             ledger = config.ledger.as_ref().map(|ledger| tracing::field::display(ledger.path.display())),
             version = env!("CARGO_PKG_VERSION"),
             "toktally is listening"
         );
         Ok(sidecar)
-    }
-
-    pub(crate) fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    pub(crate) fn admin_address(&self) -> Option<SocketAddr> {
-        self.admin_address
     }
 
     /// Serves until SIGTERM or SIGINT, then stops.
@@ -134,22 +127,22 @@ impl Sidecar {
     }
 
     fn serve_clients(&self, socket: std::net::TcpListener, pool_idle_timeout: Duration) -> io::Result<()> {
-        let lane = |worker: &Worker| {
+        let handle = |worker: &Worker| {
             let proxy = Arc::new(Proxy { shared: self.shared.clone(), pool: Pool::new(pool_idle_timeout) });
             let swept = proxy.clone();
             worker.handle.spawn(async move { swept.pool.sweep().await });
-            Lane::new(worker.handle.clone(), proxy)
+            WorkerHandle::new(worker.handle.clone(), proxy)
         };
         // On the first worker, so that a connection to a quiet sidecar wakes one thread and not two.
         let _within = self.workers.first().unwrap_or(&self.control).handle.enter();
-        tokio::spawn(Listener::new(socket, self.workers.iter().map(lane).collect(), self.admission.clone())?.run());
+        tokio::spawn(Listener::new(socket, self.workers.iter().map(handle).collect(), self.admission.clone())?.run());
         Ok(())
     }
 
     fn serve_admin(&self, socket: std::net::TcpListener, token: Option<admin::Token>) -> io::Result<()> {
         let Shared { sinks, learner, .. } = &*self.shared;
         let admin =
-            Admin { metrics: sinks.metrics.clone(), ready: learner.ready.clone(), token, ledger: sinks.ledger() };
+            Admin { metrics: sinks.metrics.clone(), ready: learner.ready.clone(), token, ledger: sinks.ledger.clone() };
         let _within = self.control.handle.enter();
         tokio::spawn(admin::serve(tokio::net::TcpListener::from_std(socket)?, admin));
         Ok(())

@@ -7,25 +7,25 @@ use toktally_core::Record;
 use toktally_ledger::Writer;
 use toktally_ledger::fleet::Shippers;
 
-use super::records::Records;
+use super::records::RecordsFile;
 use super::settings::{Config, LedgerConfig};
 use crate::admin;
 use crate::metrics::Metrics;
 
 /// Time at exit for the last records to be shipped. What is left waits in the ledger for the next start.
-const SHIPPING_PATIENCE: Duration = Duration::from_secs(3);
+const SHIPPING_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Sinks {
     pub(super) metrics: Metrics,
-    ledger: Option<admin::Ledger>,
-    records: Option<Records>,
+    pub(super) ledger: Option<admin::Ledger>,
+    records: Option<RecordsFile>,
 }
 
 impl Sinks {
     pub(super) fn open(config: &Config) -> anyhow::Result<Self> {
         Ok(Self {
             metrics: Metrics::new(config.accounting.label_values()),
-            records: config.records.as_ref().map(Records::open).transpose()?,
+            records: config.records.as_ref().map(RecordsFile::open).transpose()?,
             ledger: config.ledger.as_ref().map(open_ledger).transpose()?,
         })
     }
@@ -48,19 +48,10 @@ impl Sinks {
         );
     }
 
-    pub(super) fn ledger(&self) -> Option<admin::Ledger> {
-        self.ledger.as_ref().map(|admin::Ledger { path, prices, writer, shippers }| admin::Ledger {
-            path: path.clone(),
-            prices: prices.clone(),
-            writer: writer.clone(),
-            shippers: shippers.clone(),
-        })
-    }
-
     pub(super) fn close(&self) {
         if let Some(ledger) = &self.ledger {
             ledger.writer.close();
-            ledger.shippers.stop(SHIPPING_PATIENCE);
+            ledger.shippers.stop(SHIPPING_TIMEOUT);
         }
         if let Some(records) = &self.records {
             records.close();

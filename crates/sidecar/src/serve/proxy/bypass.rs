@@ -1,9 +1,8 @@
 //! The fast path to an HTTP/1.1 client: a stream's events are written to its socket past hyper.
 //!
-//! Tokens come one at a time, and a turn of hyper's loop for each costs more than the accounting. So a response that
-//! has to wait for the engine lends its relay here, and gets it back for the ending. hyper still writes the head, the
-//! last chunk and any trailers, and still watches for the client's leaving. Its chunked encoder keeps no count, so
-//! whole chunks can go between its own.
+//! Tokens come one at a time, and a turn of hyper's loop for each costs more than the accounting. So a `Reply` that
+//! has to wait for the engine lends its `Download` here, and gets it back for the ending. hyper still writes the head
+//! and the last chunk, and watches for the client's leaving. It keeps no count of chunks, so ours can go between.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -13,19 +12,19 @@ use std::task::{Context, Poll, Waker, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use super::relay::Relay;
+use super::download::Download;
 
 /// A client's socket, as hyper and the fast path share it. They run on one task, so the lock is never contended.
 #[derive(Clone)]
-pub(crate) struct Bypass(Arc<Mutex<Shared>>);
+pub(crate) struct Bypass(Arc<Mutex<Inner>>);
 
-struct Shared {
+struct Inner {
     socket: TcpStream,
     lent: Option<Lent>,
 }
 
 struct Lent {
-    relay: Relay,
+    download: Download,
     stage: Stage,
     response: Waker,
 }
@@ -35,41 +34,43 @@ enum Stage {
     /// hyper may still hold earlier bytes. It flushes the socket only once it holds none.
     AwaitingFlush,
     Reading,
-    /// The relay's `out` is a framed chunk, of which so many bytes are gone. Until the rest is, nothing is read.
+    /// The download's `out` is a framed chunk, of which so many bytes are gone. Until the rest is, nothing is read.
     Writing(usize),
     Over,
 }
 
-/// A response's claim on the relay that it has lent. Dropping it drops the relay.
+/// A response's claim on the download that it has lent. Dropping it drops the download.
 pub(super) struct Loan(Bypass);
 
 impl Bypass {
     pub(crate) fn new(socket: TcpStream) -> Self {
-        Self(Arc::new(Mutex::new(Shared { socket, lent: None })))
+        Self(Arc::new(Mutex::new(Inner { socket, lent: None })))
     }
 
-    /// Passes on the events of a lent relay. The connection's task polls this after hyper, each time that it wakes.
-    /// Ready when the relay is to be returned, and hyper must then be polled at once: were it to see the client leave
-    /// first, a response that the engine has ended would be recorded as aborted.
-    pub(crate) fn poll_pass(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Shared { socket, lent: Some(Lent { relay, stage, response }) } = &mut *self.shared() else {
+    /// Passes on the events of a lent download. The connection's task polls this after hyper, each time that it wakes.
+    /// Ready when the download is to be returned. hyper must then be polled at once: if it saw the client leave first,
+    /// a response that the engine has ended would be recorded as aborted.
+    pub(crate) fn poll_events(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Inner { socket, lent: Some(Lent { download, stage, response }) } = &mut *self.inner() else {
             return Poll::Pending;
         };
         loop {
             match *stage {
                 Stage::AwaitingFlush | Stage::Over => return Poll::Pending,
-                Stage::Reading if relay.is_ending() => {
+                Stage::Reading if download.is_finishing() => {
                     *stage = Stage::Over;
                     response.wake_by_ref();
                     return Poll::Ready(Ok(()));
                 }
-                Stage::Reading if relay.out.is_empty() => ready!(relay.poll_step(cx)),
+                Stage::Reading if download.out.is_empty() => ready!(download.poll_step(cx)),
                 Stage::Reading => {
-                    frame(&mut relay.out);
+                    frame(&mut download.out);
                     *stage = Stage::Writing(0);
                 }
-                Stage::Writing(gone) if gone == relay.out.len() => (relay.out, *stage) = (Vec::new(), Stage::Reading),
-                Stage::Writing(gone) => match ready!(Pin::new(&mut *socket).poll_write(cx, &relay.out[gone..]))? {
+                Stage::Writing(gone) if gone == download.out.len() => {
+                    (download.out, *stage) = (Vec::new(), Stage::Reading)
+                }
+                Stage::Writing(gone) => match ready!(Pin::new(&mut *socket).poll_write(cx, &download.out[gone..]))? {
                     0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                     count => *stage = Stage::Writing(gone + count),
                 },
@@ -78,30 +79,30 @@ impl Bypass {
     }
 
     /// Only for a response that hyper sends in chunks, and that has not ended.
-    pub(super) fn lend(self, relay: Relay, cx: &Context<'_>) -> Loan {
-        self.shared().lent = Some(Lent { relay, stage: Stage::AwaitingFlush, response: cx.waker().clone() });
+    pub(super) fn lend(self, download: Download, cx: &Context<'_>) -> Loan {
+        self.inner().lent = Some(Lent { download, stage: Stage::AwaitingFlush, response: cx.waker().clone() });
         Loan(self)
     }
 
-    fn shared(&self) -> MutexGuard<'_, Shared> {
+    fn inner(&self) -> MutexGuard<'_, Inner> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Loan {
-    /// Ready once the engine's response is over, with its last bytes still in the relay.
-    pub(super) fn poll_return(&self, cx: &Context<'_>) -> Poll<Relay> {
-        let lent = &mut self.0.shared().lent;
+    /// Ready once the engine's response is over, with its last bytes still in the download.
+    pub(super) fn poll_return(&self, cx: &Context<'_>) -> Poll<Download> {
+        let lent = &mut self.0.inner().lent;
         if let Some(lent) = lent {
             lent.response.clone_from(cx.waker());
         }
-        lent.take_if(|lent| lent.stage == Stage::Over).map_or(Poll::Pending, |lent| Poll::Ready(lent.relay))
+        lent.take_if(|lent| lent.stage == Stage::Over).map_or(Poll::Pending, |lent| Poll::Ready(lent.download))
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.0.shared().lent = None;
+        self.0.inner().lent = None;
     }
 }
 
@@ -121,13 +122,13 @@ fn frame(data: &mut Vec<u8>) {
 
 impl AsyncRead for Bypass {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.shared().socket).poll_read(cx, buffer)
+        Pin::new(&mut self.inner().socket).poll_read(cx, buffer)
     }
 }
 
 impl AsyncWrite for Bypass {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.shared().socket).poll_write(cx, bytes)
+        Pin::new(&mut self.inner().socket).poll_write(cx, bytes)
     }
 
     fn poll_write_vectored(
@@ -135,7 +136,7 @@ impl AsyncWrite for Bypass {
         cx: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.shared().socket).poll_write_vectored(cx, pieces)
+        Pin::new(&mut self.inner().socket).poll_write_vectored(cx, pieces)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -144,13 +145,13 @@ impl AsyncWrite for Bypass {
 
     /// A socket has nothing to flush.
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if let Some(Lent { stage: stage @ Stage::AwaitingFlush, .. }) = &mut self.shared().lent {
+        if let Some(Lent { stage: stage @ Stage::AwaitingFlush, .. }) = &mut self.inner().lent {
             *stage = Stage::Reading;
         }
         Poll::Ready(Ok(()))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.shared().socket).poll_shutdown(cx)
+        Pin::new(&mut self.inner().socket).poll_shutdown(cx)
     }
 }

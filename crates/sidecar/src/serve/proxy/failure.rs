@@ -1,4 +1,4 @@
-//! The requests that we answer ourselves.
+//! The requests that we answer ourselves, because the engine did not or must not.
 
 use std::io;
 
@@ -12,43 +12,34 @@ pub(crate) enum Failure {
     Unreachable(io::Error),
     /// The request may have reached the engine.
     Broken(io::Error),
-    Full,
+    TooManyConnections,
     OutOfDescriptors,
-    TooSlow,
+    RequestTimeout,
     /// The client left, or broke HTTP, within the body.
-    Unfinished,
+    IncompleteRequest,
     NotAPath,
+    /// The core refuses it, under `strict`.
     Refused(Refusal),
 }
 
 impl Failure {
     /// The status, and a body in the shape of OpenAI's errors. Neither names the engine's address.
     pub(crate) fn into_answer(self) -> (StatusCode, String) {
-        let (status, message) = match self {
-            Self::Refused(refusal) => {
-                return (StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST), refusal.body);
-            }
+        let status = |code| StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_REQUEST);
+        let (code, message) = match self {
+            Self::Refused(refusal) => return (status(refusal.status), refusal.body),
             Self::Unreachable(error) if is_out_of_descriptors(&error) => return Self::OutOfDescriptors.into_answer(),
-            Self::Unreachable(error) => {
-                (StatusCode::BAD_GATEWAY, format!("cannot reach the engine: {}", cause(&error)))
-            }
-            Self::Broken(error) => {
-                (StatusCode::BAD_GATEWAY, format!("got no usable response from the engine: {error}"))
-            }
-            Self::Full => (StatusCode::SERVICE_UNAVAILABLE, "has reached max_connections; try again shortly".into()),
-            Self::OutOfDescriptors => {
-                (StatusCode::SERVICE_UNAVAILABLE, "has run out of file descriptors; try again shortly".into())
-            }
-            Self::TooSlow => {
-                (StatusCode::REQUEST_TIMEOUT, "did not get the whole request within request_timeout".into())
-            }
-            Self::Unfinished => (StatusCode::BAD_REQUEST, "could not read the request's body to its end".into()),
-            Self::NotAPath => (StatusCode::BAD_REQUEST, "forwards only requests whose target is a path".into()),
+            Self::Unreachable(error) => (502, format!("cannot reach the engine: {}", cause(&error))),
+            Self::Broken(error) => (502, format!("got no usable response from the engine: {error}")),
+            Self::TooManyConnections => (503, "has reached max_connections; try again shortly".into()),
+            Self::OutOfDescriptors => (503, "has run out of file descriptors; try again shortly".into()),
+            Self::RequestTimeout => (408, "did not get the whole request within request_timeout".into()),
+            Self::IncompleteRequest => (400, "could not read the request's body to its end".into()),
+            Self::NotAPath => (400, "forwards only requests whose target is a path".into()),
         };
-        let kind = if status.is_client_error() { "invalid_request_error" } else { "server_error" };
-        let error =
-            json!({"message": format!("toktally {message}"), "type": kind, "param": null, "code": status.as_u16()});
-        (status, json!({ "error": error }).to_string())
+        let kind = if code < 500 { "invalid_request_error" } else { "server_error" };
+        let error = json!({"message": format!("toktally {message}"), "type": kind, "param": null, "code": code});
+        (status(code), json!({ "error": error }).to_string())
     }
 }
 

@@ -9,18 +9,18 @@ use http::header::{
 use http::{HeaderMap, HeaderName, HeaderValue};
 use toktally_upstream::{UpstreamUrl, values, words};
 
-/// What a request's own connection headers said.
-pub(super) struct Hop {
+/// What the headers that [`strip_request`] removed had said.
+pub(super) struct HopByHop {
     pub(super) stated_length: bool,
     upgrade: Option<HeaderValue>,
     takes_trailers: bool,
 }
 
-pub(super) fn strip_request(headers: &mut HeaderMap) -> Hop {
+pub(super) fn strip_request(headers: &mut HeaderMap) -> HopByHop {
     let says = |name, word: &str| words(headers, name).any(|item| item.eq_ignore_ascii_case(word.as_bytes()));
     // A tunnel to HTTP/2 would carry requests that nothing meters. Clients that offer it go on without.
     let upgrades = says(CONNECTION, "upgrade") && words(headers, UPGRADE).all(|word| !is_http(word));
-    let hop = Hop {
+    let hop = HopByHop {
         stated_length: headers.keys().any(|name| name == CONTENT_LENGTH),
         upgrade: upgrades.then(|| headers.get(UPGRADE).cloned()).flatten(),
         takes_trailers: says(TE, "trailers"),
@@ -31,7 +31,7 @@ pub(super) fn strip_request(headers: &mut HeaderMap) -> Hop {
 }
 
 /// Adds the headers of our own connection to the engine.
-pub(super) fn restate(headers: &mut HeaderMap, hop: &Hop, metered: bool) {
+pub(super) fn add_own(headers: &mut HeaderMap, hop: &HopByHop, metered: bool) {
     if metered {
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     } else if let Some(protocol) = &hop.upgrade {
@@ -53,7 +53,7 @@ pub(super) fn strip_response(headers: &mut HeaderMap, engine: &UpstreamUrl) {
     }
 }
 
-/// A header as the engine reads it: the first of its lower-case name.
+/// A header's value as the engine reads it: of repeated headers, the first. `name` is in lower case.
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
     headers.iter().find(|(key, _)| key.as_str() == name).map(|(_, value)| String::from_utf8_lossy(value.as_bytes()))
 }
@@ -63,10 +63,14 @@ pub(super) fn has_content_type(headers: &HeaderMap, prefix: &str) -> bool {
     start.is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
 }
 
+pub(super) fn is_event_stream(headers: &HeaderMap) -> bool {
+    has_content_type(headers, "text/event-stream")
+}
+
 fn strip(headers: &mut HeaderMap, also: &[HeaderName]) {
-    let mut doomed: Vec<_> = words(headers, CONNECTION).filter_map(|word| HeaderName::from_bytes(word).ok()).collect();
-    doomed.extend(headers.keys().filter(|name| is_hop_by_hop(name) || also.contains(name)).cloned());
-    for name in doomed {
+    let mut names: Vec<_> = words(headers, CONNECTION).filter_map(|word| HeaderName::from_bytes(word).ok()).collect();
+    names.extend(headers.keys().filter(|name| is_hop_by_hop(name) || also.contains(name)).cloned());
+    for name in names {
         headers.remove(name);
     }
 }

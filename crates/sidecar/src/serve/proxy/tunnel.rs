@@ -7,13 +7,13 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use toktally_upstream::{Connection, ResponseHead};
 
-use super::reply::{Reply, response};
-use crate::serve::client::Busy;
+use super::reply::{self, Reply};
+use crate::serve::client::RequestGuard;
 
-pub(super) fn open(mut request: Parts, engine: Connection, head: ResponseHead, busy: Busy) -> Response<Reply> {
+pub(super) fn open(mut request: Parts, engine: Connection, head: ResponseHead, guard: RequestGuard) -> Response<Reply> {
     if let Some(upgrade) = request.extensions.remove::<OnUpgrade>() {
         // The tunnel outlives hyper's connection, and must go on counting towards the limit and the drain.
-        let client = busy.client().clone();
+        let client = guard.client.clone();
         tokio::spawn(async move {
             if let Err(error) = join(upgrade, engine).await {
                 tracing::debug!(%error, "a tunnel broke");
@@ -21,7 +21,7 @@ pub(super) fn open(mut request: Parts, engine: Connection, head: ResponseHead, b
             drop(client);
         });
     }
-    response(head.status, head.headers, Reply::whole(Vec::new(), busy))
+    reply::whole(head.status, head.headers, Vec::new(), guard)
 }
 
 async fn join(upgrade: OnUpgrade, engine: Connection) -> anyhow::Result<()> {

@@ -12,11 +12,14 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use tokio::io::AsyncWrite;
 use tokio::time::{Instant, Sleep};
+use toktally_core::Exchange;
 use toktally_upstream::{Length, Socket, write_headers};
 
-use super::budget::Lease;
-use super::tally::Tally;
-use super::{Failure, Shared, headers};
+use super::buffers::Reservation;
+use super::context::Shared;
+use super::failure::Failure;
+use super::headers;
+use super::metered::MeteredRequest;
 
 /// A body this small waits for its end, so that it leaves in one write with its head.
 const SMALL_BODY_BYTES: u64 = 16 * 1024;
@@ -31,12 +34,12 @@ enum Progress {
     Started,
     Sent,
     /// The engine stopped reading. It may have answered all the same.
-    Rejected {
-        untouched: bool,
-    },
+    Interrupted,
+    /// The connection was dead before it took any byte.
+    NeverSent,
 }
 
-/// Call order: `prepare`, then `poll_send` until it is ready.
+/// `forward` calls `prepare`, then `poll_send` until it is ready. If the engine answers first, the `Download` goes on.
 pub(super) struct Upload {
     /// `None` once the client has sent it all.
     body: Option<Incoming>,
@@ -46,9 +49,9 @@ pub(super) struct Upload {
     wire: Vec<u8>,
     written: usize,
     progress: Progress,
-    /// A second try can do no harm, so `wire` is kept.
+    /// The request is a GET or the like, so `wire` is kept for a second try.
     repeatable: bool,
-    lease: Option<Lease>,
+    reservation: Option<Reservation>,
     deadline: Option<Instant>,
     /// Set only once the upload has had to wait, which most never do.
     timer: Option<Pin<Box<Sleep>>>,
@@ -64,7 +67,7 @@ impl Upload {
             written: 0,
             progress: Progress::Untouched,
             repeatable: false,
-            lease: None,
+            reservation: None,
             deadline: Some(Instant::now() + timeout),
             timer: None,
         }
@@ -76,17 +79,17 @@ impl Upload {
         shared: &Shared,
         head: &Parts,
         stated_length: bool,
-        tally: &mut Tally,
+        metered: &mut MeteredRequest,
     ) -> Result<(), Failure> {
-        tally.check()?;
+        metered.check()?;
         let size =
             self.body.as_ref().and_then(|body| if body.is_end_stream() { Some(0) } else { body.size_hint().exact() });
-        let rewrites = tally.rewrites_request();
+        let rewrites = metered.exchange().is_some_and(Exchange::rewrites_request);
         let mut data = Vec::new();
         let length = match size {
             Some(size) if size <= SMALL_BODY_BYTES || (rewrites && self.can_hold(shared, head, size)) => {
                 while self.body.is_some() {
-                    poll_fn(|cx| self.poll_client(cx, tally, &mut data)).await?;
+                    poll_fn(|cx| self.poll_client(cx, metered, &mut data)).await?;
                 }
                 match data.len() {
                     _ if self.trailers.is_some() => Length::Chunked,
@@ -109,7 +112,7 @@ impl Upload {
     /// Audio is never held: an upload may be long, and the engine can read it as it comes.
     fn can_hold(&mut self, shared: &Shared, head: &Parts, size: u64) -> bool {
         !headers::has_content_type(&head.headers, "multipart/")
-            && usize::try_from(size).is_ok_and(|size| self.lease.insert(shared.budget.lease()).grow_to(size))
+            && usize::try_from(size).is_ok_and(|size| self.reservation.insert(shared.buffers.reserve()).grow_to(size))
     }
 
     /// Ready once there is no more to do. A failed write is no error here: the response, or its lack, tells more.
@@ -117,7 +120,7 @@ impl Upload {
         &mut self,
         cx: &mut Context<'_>,
         socket: &mut Socket,
-        tally: &mut Tally,
+        metered: &mut MeteredRequest,
     ) -> Poll<Result<(), Failure>> {
         while matches!(self.progress, Progress::Untouched | Progress::Started) {
             match self.poll_wire(cx, socket) {
@@ -127,21 +130,20 @@ impl Upload {
                         io::Error::new(io::ErrorKind::TimedOut, "it did not read the request within request_timeout");
                     return Poll::Ready(Err(Failure::Broken(error)));
                 }
-                Poll::Ready(Err(_)) => {
-                    self.progress = Progress::Rejected { untouched: self.progress == Progress::Untouched };
-                }
+                Poll::Ready(Err(_)) if self.progress == Progress::Untouched => self.progress = Progress::NeverSent,
+                Poll::Ready(Err(_)) => self.progress = Progress::Interrupted,
                 Poll::Ready(Ok(())) if self.body.is_none() => {
-                    (self.progress, self.lease, self.timer) = (Progress::Sent, None, None);
+                    (self.progress, self.reservation, self.timer) = (Progress::Sent, None, None);
                     if !self.repeatable {
                         self.wire = Vec::new();
                     }
-                    tally.request_sent();
+                    metered.request_sent();
                 }
                 Poll::Ready(Ok(())) => {
                     self.wire.clear();
                     self.written = 0;
                     let mut data = Vec::new();
-                    ready!(self.poll_client(cx, tally, &mut data))?;
+                    ready!(self.poll_client(cx, metered, &mut data))?;
                     self.frame(&data);
                 }
             }
@@ -155,14 +157,14 @@ impl Upload {
 
     /// Readies the request for another connection, unless the engine may then act on it twice.
     pub(super) fn rewind(&mut self) -> bool {
-        let safe = self.repeatable || self.progress == Progress::Rejected { untouched: true };
+        let safe = self.repeatable || self.progress == Progress::NeverSent;
         if safe {
             (self.progress, self.written) = (Progress::Untouched, 0);
         }
         safe
     }
 
-    /// For a body that goes on while its response flows.
+    /// `request_timeout` does not apply to a body that goes on while its response flows, such as live audio.
     pub(super) fn without_deadline(self) -> Self {
         Self { deadline: None, timer: None, ..self }
     }
@@ -177,16 +179,16 @@ impl Upload {
     fn poll_client(
         &mut self,
         cx: &mut Context<'_>,
-        tally: &mut Tally,
+        metered: &mut MeteredRequest,
         data: &mut Vec<u8>,
     ) -> Poll<Result<(), Failure>> {
         let Some(body) = &mut self.body else { return Poll::Ready(Ok(())) };
         let Poll::Ready(frame) = Pin::new(&mut *body).poll_frame(cx) else {
-            return self.poll_deadline(cx).map(|()| Err(Failure::TooSlow));
+            return self.poll_deadline(cx).map(|()| Err(Failure::RequestTimeout));
         };
-        let more = match frame.transpose().or(Err(Failure::Unfinished))?.map(|frame| frame.into_data()) {
+        let more = match frame.transpose().or(Err(Failure::IncompleteRequest))?.map(|frame| frame.into_data()) {
             Some(Ok(bytes)) => {
-                tally.request_bytes(&bytes, data);
+                metered.request_bytes(&bytes, data);
                 !body.is_end_stream()
             }
             Some(Err(frame)) => {
@@ -197,9 +199,9 @@ impl Upload {
         };
         if !more {
             self.body = None;
-            tally.request_end(data);
+            metered.request_end(data);
         }
-        Poll::Ready(tally.check())
+        Poll::Ready(metered.check())
     }
 
     fn frame(&mut self, data: &[u8]) {

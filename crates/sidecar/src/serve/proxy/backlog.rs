@@ -1,6 +1,6 @@
 //! Knowing how much of a response hyper has yet to write.
 //!
-//! hyper drops a piece once it has written it. That bounds what a slow reader can make us hold, and it lets a
+//! hyper drops a chunk once it has written it. That bounds what a slow reader can make us hold, and it lets a
 //! broken response wait for its last bytes, which hyper would throw away on seeing the error.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,15 +8,15 @@ use std::task::{Context, Poll, Waker};
 
 use bytes::Buf;
 
-use super::budget::Lease;
-use crate::serve::client::Busy;
+use super::buffers::Reservation;
+use crate::serve::client::RequestGuard;
 
-pub(super) struct Delivery(Arc<Backlog>);
+pub(super) struct Backlog(Arc<Inner>);
 
-struct Backlog {
+struct Inner {
     state: Mutex<State>,
-    /// These last until the final piece is written, which is after the response's body is dropped.
-    _held: (Busy, Option<Lease>),
+    /// These last until the final chunk is written, which is after the response's body is dropped.
+    _held: (RequestGuard, Option<Reservation>),
 }
 
 #[derive(Default)]
@@ -25,14 +25,14 @@ struct State {
     waiting: Option<Waker>,
 }
 
-impl Delivery {
-    pub(super) fn new(busy: Busy, lease: Option<Lease>) -> Self {
-        Self(Arc::new(Backlog { state: Mutex::default(), _held: (busy, lease) }))
+impl Backlog {
+    pub(super) fn new(guard: RequestGuard, reservation: Option<Reservation>) -> Self {
+        Self(Arc::new(Inner { state: Mutex::default(), _held: (guard, reservation) }))
     }
 
-    pub(super) fn piece(&self, bytes: Vec<u8>) -> Piece {
+    pub(super) fn chunk(&self, bytes: Vec<u8>) -> Chunk {
         self.0.state().unwritten_bytes += bytes.len();
-        Piece { bytes, written: 0, backlog: self.0.clone() }
+        Chunk { bytes, written: 0, backlog: self.0.clone() }
     }
 
     pub(super) fn poll_at_most(&self, cx: &mut Context<'_>, unwritten_bytes: usize) -> Poll<()> {
@@ -46,20 +46,20 @@ impl Delivery {
     }
 }
 
-impl Backlog {
+impl Inner {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Bytes on their way to the client.
-pub(crate) struct Piece {
+pub(crate) struct Chunk {
     bytes: Vec<u8>,
     written: usize,
-    backlog: Arc<Backlog>,
+    backlog: Arc<Inner>,
 }
 
-impl Buf for Piece {
+impl Buf for Chunk {
     fn remaining(&self) -> usize {
         self.bytes.len() - self.written
     }
@@ -73,7 +73,7 @@ impl Buf for Piece {
     }
 }
 
-impl Drop for Piece {
+impl Drop for Chunk {
     fn drop(&mut self) {
         let mut state = self.backlog.state();
         state.unwritten_bytes -= self.bytes.len();

@@ -1,0 +1,234 @@
+//! Driving the core's `Exchange` for one request.
+
+use std::future::poll_fn;
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use http::request::Parts;
+use http::{HeaderMap, StatusCode};
+use tokio::task::JoinHandle;
+use toktally_core::{Ending, Exchange, ResponsePlan, Start, TextToCount};
+
+use super::clock::{self, now};
+use super::context::Shared;
+use super::failure::Failure;
+use super::headers;
+use super::recorder::Recorder;
+use crate::serve::client::Client;
+use crate::serve::learner::Knowledge;
+
+/// Room for what the accounting adds, so that a buffer is allocated once.
+const ADDED_BYTES: usize = 512;
+
+/// The accounting of one request. It leaves exactly one record, even if it is dropped half-way.
+///
+/// `forward` calls `begin` and `await_discovery`. The `Upload` then calls the `request_*` methods, and the `Download`
+/// the `response_*` methods and `finish`. While `is_counting`, only `poll_count` may be called.
+pub(super) struct MeteredRequest(State);
+
+enum State {
+    /// The route is not metered, so bytes pass unchanged.
+    Unmetered,
+    Open(Box<Open>),
+    Finished(HeadEdits),
+}
+
+/// What the exchange changes in the head of a response that is held back until its body is complete.
+#[derive(Default)]
+pub(super) struct HeadEdits {
+    pub(super) status: Option<u16>,
+    pub(super) server_timing: Option<String>,
+}
+
+struct Open {
+    exchange: Exchange,
+    start: Start,
+    knowledge: Arc<Knowledge>,
+    recorder: Recorder,
+    /// The tokenizer's job, which gives the reasoning and the answer tokens of a text.
+    counting: Option<JoinHandle<(u64, u64)>>,
+    /// The text of a response without usage is counted once at most.
+    estimated: bool,
+    client_left: bool,
+}
+
+impl MeteredRequest {
+    pub(super) fn begin(shared: &Arc<Shared>, head: &Parts, client: &Arc<Client>) -> Self {
+        let (start, knowledge) = (clock::start(), shared.learner.current());
+        let Some(exchange) = begin_exchange(&knowledge, start, head) else { return Self(State::Unmetered) };
+        let recorder = Recorder { shared: shared.clone(), client: client.clone(), stream: None };
+        let open = Open { exchange, start, knowledge, recorder, counting: None, estimated: false, client_left: false };
+        Self(State::Open(Box::new(open)))
+    }
+
+    /// Waits for a discovery or for a tokenizer to load, if this request needs one, and begins again with the result.
+    pub(super) async fn await_discovery(&mut self, head: &Parts) {
+        if let State::Open(open) = &mut self.0
+            && let Some(better) = open.recorder.shared.learner.improve(&open.knowledge, open.exchange.api()).await
+            && let Some(exchange) = begin_exchange(&better, open.start, head)
+        {
+            (open.exchange, open.knowledge) = (exchange, better);
+        }
+    }
+
+    pub(super) fn exchange(&self) -> Option<&Exchange> {
+        if let State::Open(open) = &self.0 { Some(&open.exchange) } else { None }
+    }
+
+    /// Fails if `strict` refuses the request.
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        self.exchange().and_then(Exchange::refusal).map_or(Ok(()), |refusal| Err(Failure::Refused(refusal)))
+    }
+
+    pub(super) fn request_bytes(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
+        let State::Open(open) = &mut self.0 else { return out.extend_from_slice(bytes) };
+        out.reserve(bytes.len() + ADDED_BYTES);
+        open.exchange.request_bytes(bytes, out);
+    }
+
+    pub(super) fn request_end(&mut self, out: &mut Vec<u8>) {
+        let State::Open(open) = &mut self.0 else { return };
+        open.exchange.request_end(out);
+        if open.exchange.model().is_some_and(|model| open.knowledge.lacks(model)) {
+            open.recorder.shared.learner.doubt();
+        }
+    }
+
+    pub(super) fn request_sent(&mut self) {
+        let State::Open(open) = &mut self.0 else { return };
+        open.exchange.request_sent(now());
+    }
+
+    /// If the client left within its body, the record says `aborted`, whatever response follows.
+    pub(super) fn request_failed(&mut self, failure: &Failure) {
+        if let (State::Open(open), Failure::IncompleteRequest) = (&mut self.0, failure) {
+            open.client_left = true;
+        }
+    }
+
+    pub(super) fn response_head(&mut self, status: StatusCode, head: &HeaderMap) -> Option<ResponsePlan> {
+        let State::Open(open) = &mut self.0 else { return None };
+        if open.client_left {
+            return None;
+        }
+        let plan = open.exchange.response_head(now(), status.as_u16(), |name| headers::text(head, name));
+        if headers::is_event_stream(head) && status.is_success() && !plan.assembles {
+            open.recorder.stream = Some(open.recorder.shared.sinks.metrics.stream());
+        }
+        Some(plan)
+    }
+
+    pub(super) fn response_bytes(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
+        let State::Open(open) = &mut self.0 else { return out.extend_from_slice(bytes) };
+        out.reserve(bytes.len() + ADDED_BYTES);
+        open.step(|exchange, now| exchange.response_bytes(now, bytes, out));
+    }
+
+    pub(super) fn response_end(&mut self, out: &mut Vec<u8>) {
+        let State::Open(open) = &mut self.0 else { return };
+        open.step(|exchange, now| exchange.response_end(now, out));
+    }
+
+    pub(super) fn is_counting(&self) -> bool {
+        matches!(&self.0, State::Open(open) if open.counting.is_some())
+    }
+
+    /// Ready once the tokenizer is done. What the exchange held back for its counts is then in `out`.
+    pub(super) fn poll_count(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<()> {
+        if let State::Open(open) = &mut self.0
+            && let Some(job) = &mut open.counting
+        {
+            let (reasoning, answer) = ready!(Pin::new(job).poll(cx)).unwrap_or_default();
+            open.counting = None;
+            open.step(|exchange, now| exchange.counted(now, reasoning, answer, out));
+        }
+        Poll::Ready(())
+    }
+
+    /// Starts counting the text of a response that has no usage. `false` if there is no such text, or no tokenizer.
+    pub(super) fn start_estimate(&mut self) -> bool {
+        if let State::Open(open) = &mut self.0
+            && !mem::replace(&mut open.estimated, true)
+        {
+            open.start_count(open.exchange.unfinished_text());
+        }
+        self.is_counting()
+    }
+
+    pub(super) fn finish(&mut self, ending: Ending) {
+        let State::Open(open) = mem::replace(&mut self.0, State::Unmetered) else { return };
+        let Open { exchange, mut recorder, client_left, .. } = *open;
+        self.0 = State::Finished(HeadEdits::of(&exchange));
+        if let Some(finished) = exchange.finish(now(), if client_left { Ending::ClientLeft } else { ending }) {
+            recorder.record(&finished);
+        }
+    }
+
+    pub(super) fn take_head_edits(&mut self) -> HeadEdits {
+        match &mut self.0 {
+            State::Unmetered => HeadEdits::default(),
+            State::Open(open) => HeadEdits::of(&open.exchange),
+            State::Finished(edits) => mem::take(edits),
+        }
+    }
+}
+
+/// hyper drops a request's future or its response's body when the client leaves, and so does a shutdown.
+impl Drop for MeteredRequest {
+    fn drop(&mut self) {
+        let State::Open(open) = &self.0 else { return };
+        if open.recorder.client.admission.is_cut_off() {
+            return self.finish(Ending::Broken);
+        }
+        if !(self.is_counting() || self.start_estimate()) {
+            return self.finish(Ending::ClientLeft);
+        }
+        let mut rest = Self(mem::replace(&mut self.0, State::Unmetered));
+        tokio::spawn(async move {
+            while rest.is_counting() || rest.start_estimate() {
+                poll_fn(|cx| rest.poll_count(cx, &mut Vec::new())).await;
+            }
+            rest.finish(Ending::ClientLeft);
+        });
+    }
+}
+
+impl HeadEdits {
+    fn of(exchange: &Exchange) -> Self {
+        Self { status: exchange.status(), server_timing: exchange.server_timing() }
+    }
+}
+
+impl Open {
+    /// Advances the response, then does what the exchange may ask for after any step: a count of text, or the record.
+    fn step(&mut self, advance: impl FnOnce(&mut Exchange, Duration)) {
+        let now = now();
+        advance(&mut self.exchange, now);
+        if let Some(stream) = &mut self.recorder.stream {
+            stream.token_events(now, self.exchange.token_events());
+        }
+        if self.knowledge.tokenizer.is_some() {
+            self.start_count(self.exchange.text_to_count());
+        }
+        if self.exchange.is_answered()
+            && let Some(finished) = self.exchange.finish_early(now)
+        {
+            self.recorder.record(&finished);
+        }
+    }
+
+    fn start_count(&mut self, text: Option<TextToCount>) {
+        if let (Some(text), Some(tokenizer)) = (text, self.knowledge.tokenizer.clone()) {
+            let count = move || (tokenizer.count(&text.reasoning), tokenizer.count(&text.answer));
+            self.counting = Some(tokio::task::spawn_blocking(count));
+        }
+    }
+}
+
+fn begin_exchange(knowledge: &Knowledge, start: Start, head: &Parts) -> Option<Exchange> {
+    let path = head.uri.path_and_query()?.as_str();
+    knowledge.meter.begin(start, head.method.as_str(), path, |name| headers::text(&head.headers, name))
+}
