@@ -151,13 +151,13 @@ impl Response<'_> {
     }
 
     /// The status and the server's own words, for a response that is not what was asked for.
-    pub(crate) async fn complaint(&mut self) -> String {
+    pub(crate) async fn describe_failure(&mut self) -> String {
         let body = self.whole().await.unwrap_or_default();
-        complaint(self.status, &body)
+        describe_failure(self.status, &body)
     }
 }
 
-pub(crate) fn complaint(status: StatusCode, body: &[u8]) -> String {
+pub(crate) fn describe_failure(status: StatusCode, body: &[u8]) -> String {
     let words = error_message(body);
     if words.is_empty() { format!("HTTP {status}") } else { format!("HTTP {status}: {words}") }
 }

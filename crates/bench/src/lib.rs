@@ -20,9 +20,6 @@ mod stats;
 
 use std::process::ExitCode;
 
-/// What a shell reports for a program that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
-
 /// The subcommands of `toktally bench`.
 #[derive(clap::Subcommand)]
 pub enum Command {

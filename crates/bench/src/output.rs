@@ -5,6 +5,9 @@ use std::io::{ErrorKind, Write};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
+/// What a shell reports for a program that Ctrl-C ended.
+pub(crate) const INTERRUPTED: u8 = 130;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub(crate) struct OutputArgs {
@@ -49,7 +52,7 @@ pub(crate) fn usage_caveat(responses_without: usize) -> Option<String> {
 }
 
 /// Each distinct text with how often it came, commonest first.
-pub(crate) fn tally<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<(&'a str, usize)> {
+pub(crate) fn count_each<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<(&'a str, usize)> {
     let mut counts = std::collections::BTreeMap::new();
     for text in texts {
         *counts.entry(text).or_default() += 1;

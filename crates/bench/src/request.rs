@@ -37,14 +37,14 @@ pub(crate) struct RequestArgs {
 }
 
 /// Everything about a request that does not depend on its sample.
-pub(crate) struct Template {
+pub(crate) struct RequestTemplate {
     pub(crate) backend: Backend,
     endpoint: String,
     /// Laid over each body.
     overrides: Map<String, Value>,
 }
 
-impl Template {
+impl RequestTemplate {
     pub(crate) fn new(args: &RequestArgs, server: &ServerArgs) -> Result<Self> {
         let given = args.endpoint.as_ref().map(|endpoint| server.path_of(endpoint));
         let suggested = given.as_deref().and_then(Backend::for_endpoint);

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
+use crate::flags;
 use crate::load::{Job, Plan, Runner, arrivals};
-use crate::output::{OutputArgs, number_or_inf};
-use crate::prompts::{Counter, PromptArgs};
+use crate::output::{INTERRUPTED, OutputArgs, number_or_inf};
+use crate::prompts::{PromptArgs, TokenCounter};
 use crate::report::{Report, Setup};
-use crate::request::{RequestArgs, Template};
+use crate::request::{RequestArgs, RequestTemplate};
 use crate::session::{ServerArgs, Session};
-use crate::{INTERRUPTED, flags};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,7 +69,7 @@ pub struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let mut template = Template::new(&args.request, &args.server)?;
+    let mut template = RequestTemplate::new(&args.request, &args.server)?;
     let source = args.prompts.open(template.backend)?;
     if args.ignore_eos || source.is_random() {
         template.ignore_eos();
@@ -81,7 +81,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         prepare_to_write(file)?;
     }
 
-    let counter = Counter::new(args.server.tokenizer.as_deref(), &session)?;
+    let counter = TokenCounter::new(args.server.tokenizer.as_deref(), &session)?;
     let lengths = source.depends_on_counts().then(|| counter.lengths());
     let requests = source.requests(args.num_prompts);
     let samples = source.draw(args.num_prompts, &counter, &args.output)?;
@@ -133,7 +133,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn result_file(&self, template: &Template, model: &str, date: &str) -> Option<PathBuf> {
+    fn result_file(&self, template: &RequestTemplate, model: &str, date: &str) -> Option<PathBuf> {
         let usual_name = || {
             let model = model.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
             let model: String =

@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use toktally_upstream::UpstreamUrl;
 
 use crate::flags;
-use crate::http::{Call, Client, complaint};
+use crate::http::{Call, Client, describe_failure};
 
 /// For the calls that prepare a run, none of which generates.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(120);
@@ -48,6 +48,7 @@ pub(crate) struct ServerArgs {
     timeout: f64,
 }
 
+/// A command opens one before it builds its requests. It owns the connections, and the one thread that uses them.
 pub(crate) struct Session {
     pub(crate) runtime: Runtime,
     pub(crate) client: Arc<Client>,
@@ -89,10 +90,14 @@ impl Session {
         match list["data"][0]["id"].as_str() {
             Some(model) => Ok(model.to_owned()),
             None if status == StatusCode::UNAUTHORIZED => {
-                bail!("{} wants a key ({}); set OPENAI_API_KEY", self.client.address(), complaint(status, &body))
+                bail!("{} wants a key ({}); set OPENAI_API_KEY", self.client.address(), describe_failure(status, &body))
             }
             None => {
-                bail!("{} lists no model ({}); name one with --model", self.client.address(), complaint(status, &body))
+                bail!(
+                    "{} lists no model ({}); name one with --model",
+                    self.client.address(),
+                    describe_failure(status, &body)
+                )
             }
         }
     }

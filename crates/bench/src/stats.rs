@@ -1,6 +1,6 @@
 //! Statistics, defined as NumPy's defaults are so that figures compare with vLLM's.
 
-/// A set of measurements that is not empty.
+/// The distribution of a set of measurements, which is never empty.
 pub(crate) struct Spread {
     sorted: Vec<f64>,
 }

@@ -9,7 +9,8 @@ use toktally_core::{Exchange, Meter, Record, Settings, Start, TextToCount};
 
 use crate::{Clock, Ending, Golden, Need, Request, Response, THINK_END, THINK_START, same_bytes};
 
-/// A host without I/O. It also holds the core to what it promises a host.
+/// A host without I/O, for the golden tests, the fuzzers and `toktally rewrite`. [`Offline::relay`] runs one exchange,
+/// and fails if the core breaks a promise that hosts rely on, such as leaving a body alone.
 #[derive(Clone)]
 pub struct Offline<'a> {
     pub meter: Meter,
@@ -142,6 +143,11 @@ impl Relayed {
 }
 
 impl Cuts {
+    /// The cuts that a fuzzer tries beside the whole input. They depend on the input alone, so that a finding repeats.
+    pub(crate) fn for_fuzzing(input: &[u8]) -> [Self; 2] {
+        [Self::Every(1), Self::Random(input.iter().map(|&byte| u64::from(byte)).sum())]
+    }
+
     /// The pieces of `bytes`, none of them empty.
     pub fn apply(self, mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         let mut random =

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{FILE_NAME, Tokenizer};
-
+/// The tokenizer's file in a model's folder.
+pub(super) const FILE_NAME: &str = "tokenizer.json";
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -29,13 +29,15 @@ impl<'a> Model<'a> {
         (id.splitn(2, '/').all(is_name) && is_name(revision) && !id.ends_with(".json")).then_some(Self { id, revision })
     }
 
-    pub(super) fn tokenizer(&self) -> anyhow::Result<Tokenizer> {
+    /// Reads the tokenizer with `parse`: from our cache, from Hugging Face's, or from a download, which is then kept.
+    pub(super) fn load<T>(&self, parse: fn(&[u8]) -> anyhow::Result<T>) -> anyhow::Result<T> {
         let ours = cache_home().map(|home| home.join("toktally/tokenizers").join(self.id).join(self.revision));
-        if let Some(cached) = ours.iter().chain(&self.snapshot()).find_map(|folder| Tokenizer::from_path(folder).ok()) {
+        let read = |folder: &PathBuf| parse(&std::fs::read(folder.join(FILE_NAME)).ok()?).ok();
+        if let Some(cached) = ours.iter().chain(&self.snapshot()).find_map(read) {
             return Ok(cached);
         }
         let json = self.download()?;
-        let tokenizer = Tokenizer::from_json(&json).context("the download is not a tokenizer")?;
+        let tokenizer = parse(&json).context("the download is not a tokenizer")?;
         if let Some(Err(error)) = ours.map(|folder| keep(&folder, &json)) {
             tracing::warn!(%error, "cannot cache the tokenizer, so each start downloads it");
         }

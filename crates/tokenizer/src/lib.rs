@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 
-/// The tokenizer's file in a model's folder.
-const FILE_NAME: &str = "tokenizer.json";
+use hub::FILE_NAME;
 
 /// Encoding takes some hundred bytes of memory for each byte of text, so long text goes in pieces.
 const PIECE_BYTES: usize = 64 * 1024;
@@ -20,6 +19,7 @@ pub fn local_folder(model: &str) -> Option<PathBuf> {
     folder.join(FILE_NAME).is_file().then_some(folder)
 }
 
+/// A loaded `tokenizer.json`. Loading and counting block, so a server calls them off the threads that carry traffic.
 pub struct Tokenizer(tokenizers::Tokenizer);
 
 impl Tokenizer {
@@ -27,7 +27,7 @@ impl Tokenizer {
     pub fn load(source: &str) -> anyhow::Result<Self> {
         let path = Path::new(source);
         let loaded = match hub::Model::parse(source).filter(|_| !path.exists()) {
-            Some(model) => model.tokenizer(),
+            Some(model) => model.load(Self::from_json),
             None => Self::from_path(path),
         };
         loaded.with_context(|| {

@@ -59,10 +59,10 @@ impl Verdict {
         verdict
     }
 
-    fn check(&mut self, name: &'static str, holds: bool, complaint: String) {
+    fn check(&mut self, name: &'static str, holds: bool, describe_failure: String) {
         self.checked.insert(name);
         if !holds {
-            self.findings.push((name, complaint));
+            self.findings.push((name, describe_failure));
         }
     }
 
@@ -154,7 +154,7 @@ impl Verdict {
             ["predicted_n", "predicted_ms", "predicted_per_second"].map(|key| number(key, 0.0));
         // -1 means unknown.
         let cache_n = number("cache_n", -1.0).filter(|count| *count >= 0.0);
-        let mut check = |holds: bool, complaint: String| self.check("timings", holds, complaint);
+        let mut check = |holds: bool, describe_failure: String| self.check("timings", holds, describe_failure);
 
         let Counts { prompt, completion, .. } = *counts;
         if let Some(n) = prompt_n {

@@ -56,9 +56,9 @@ impl Work for Probe {
         let start = Instant::now();
         let mut response = client.send(&self.call, request_id).await?;
         if matches!(response.status.as_u16(), 400 | 404 | 405 | 422 | 501) {
-            return Ok(Answer::Refused(response.complaint().await));
+            return Ok(Answer::Refused(response.describe_failure().await));
         }
-        ensure!(response.status.is_success(), response.complaint().await);
+        ensure!(response.status.is_success(), response.describe_failure().await);
         let mut evidence = Evidence::default();
         if self.stream {
             // `[DONE]` is the one event that gets here without being JSON.

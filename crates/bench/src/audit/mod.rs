@@ -11,11 +11,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
+use crate::flags;
 use crate::load::{Plan, Run, Runner};
-use crate::output::OutputArgs;
+use crate::output::{INTERRUPTED, OutputArgs};
 use crate::request::overlay;
 use crate::session::{ServerArgs, Session};
-use crate::{INTERRUPTED, flags};
 use checks::{Expected, Verdict};
 use evidence::{Answer, Probe};
 use outcome::{Outcome, Remark};
@@ -63,10 +63,10 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     drop(runner);
 
     let outcome = Outcome { model_id: session.model, interrupted, ..judge(run, &cases, rule) };
-    let passed = outcome.findings.is_empty() && outcome.doubt().is_none();
+    let passed = outcome.findings.is_empty() && outcome.undecided_reason().is_none();
     let mut result = serde_json::to_value(&outcome)?;
     result["passed"] = passed.into();
-    result["undecided"] = outcome.doubt().filter(|_| outcome.findings.is_empty()).into();
+    result["undecided"] = outcome.undecided_reason().filter(|_| outcome.findings.is_empty()).into();
     args.output.print(&result, || outcome.text())?;
     Ok(match outcome.findings.is_empty() {
         _ if passed => ExitCode::SUCCESS,

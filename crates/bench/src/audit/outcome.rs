@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::checks::{CHECKS, Verdict};
-use crate::output::tally;
+use crate::output::count_each;
 
 #[derive(Default, Serialize)]
 pub(super) struct Outcome {
@@ -50,7 +50,7 @@ impl Outcome {
     }
 
     /// Why finding nothing would not be a pass.
-    pub(super) fn doubt(&self) -> Option<&'static str> {
+    pub(super) fn undecided_reason(&self) -> Option<&'static str> {
         if self.interrupted {
             Some("the audit was interrupted")
         } else if !self.failed.is_empty() {
@@ -76,13 +76,13 @@ impl Outcome {
         }
         lines.push(String::new());
         for (word, remarks) in [("refused", &self.refused), ("failed", &self.failed)] {
-            let reasons = tally(remarks.iter().map(|remark| remark.message.as_str()));
+            let reasons = count_each(remarks.iter().map(|remark| remark.message.as_str()));
             lines.extend(reasons.iter().map(|(reason, count)| format!("{count} {word}: {reason}")));
         }
         lines.extend(self.notes.iter().cloned());
-        lines.push(match (self.wrong(None), self.doubt()) {
+        lines.push(match (self.wrong(None), self.undecided_reason()) {
             (0, None) => format!("Passed: no contradiction in {} responses.", self.responses),
-            (0, Some(doubt)) => format!("Not decided: {doubt}."),
+            (0, Some(reason)) => format!("Not decided: {reason}."),
             (wrong, _) => {
                 format!("Failed: {wrong} of {} responses contradict their ids or themselves.", self.responses)
             }
@@ -93,6 +93,6 @@ impl Outcome {
     /// How many responses failed this check, or any.
     fn wrong(&self, check: Option<&str>) -> usize {
         let findings = self.findings.iter().filter(|finding| check.is_none() || finding.check == check);
-        tally(findings.map(|finding| finding.request_id.as_str())).len()
+        count_each(findings.map(|finding| finding.request_id.as_str())).len()
     }
 }

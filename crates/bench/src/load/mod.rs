@@ -55,12 +55,6 @@ impl<T> Run<T> {
     }
 }
 
-impl Run<Reply> {
-    pub(crate) fn without_usage(&self) -> usize {
-        self.successes().filter(|reply| !reply.has_usage).count()
-    }
-}
-
 pub(crate) struct Attempt<T> {
     /// Its place in the plan.
     pub(crate) index: usize,
@@ -70,7 +64,9 @@ pub(crate) struct Attempt<T> {
     pub(crate) outcome: Result<T, String>,
 }
 
-/// Runs plans until Ctrl-C. From its first run on, that key no longer ends the program, so prepare all plans before.
+/// Sends a command's plans, one [`Runner::run`] after another, until Ctrl-C.
+///
+/// From its first run on, Ctrl-C stops the runner and no longer the program. So a command prepares all plans before.
 pub(crate) struct Runner<'a> {
     session: &'a Session,
     progress: ProgressBar,

@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 use toktally_core::Api;
 use toktally_core::internal::{Events, Summarizer, Summary};
 
-use super::Work;
 use super::thought::InlineThought;
+use super::{Run, Work};
 use crate::backend::Backend;
 use crate::http::{Call, Client, Response, error_message, quote};
 
@@ -31,6 +31,7 @@ pub(crate) struct Reply {
     /// When each token chunk came, or the one time at which a whole body ended. Never empty.
     pub(crate) chunk_times: Vec<f64>,
     pub(crate) first_answer_ms: Option<f64>,
+    /// Whether it had reasoning, in a field of its own or between markers in the text.
     pub(crate) thought: bool,
     pub(crate) prompt_tokens: u64,
     pub(crate) output_tokens: u64,
@@ -80,6 +81,12 @@ impl Reply {
     }
 }
 
+impl Run<Reply> {
+    pub(crate) fn without_usage(&self) -> usize {
+        self.successes().filter(|reply| !reply.has_usage).count()
+    }
+}
+
 impl Work for Job {
     type Output = Reply;
 
@@ -87,7 +94,7 @@ impl Work for Job {
         let reply = Reply { prompt_tokens: self.prompt_len, inputs: self.inputs, ..Reply::default() };
         let start = Instant::now();
         let mut response = client.send(&self.call, request_id).await?;
-        ensure!(response.status.is_success(), response.complaint().await);
+        ensure!(response.status.is_success(), response.describe_failure().await);
         if self.backend.generates() {
             read_stream(&mut response, self.backend.api(), start, reply).await
         } else {
@@ -106,7 +113,7 @@ async fn read_whole(response: &mut Response<'_>, api: Api, start: Instant, mut r
     };
     reply.chunk_times.push(milliseconds(start.elapsed()));
     if let Some(document) = document {
-        let summary = checked(&mut Summarizer::new(api), &document)?;
+        let summary = summarize(&mut Summarizer::new(api), &document)?;
         reply.take_figures(&summary);
         reply.has_usage = summary.prompt_tokens.is_some();
     }
@@ -150,7 +157,7 @@ pub(crate) async fn read_events(
     mut on_event: impl FnMut(Instant, &[u8], &Summary),
 ) -> Result<()> {
     if response.has_type("application/json") || response.has_type("text/html") {
-        bail!("the response is not an event stream ({})", response.complaint().await);
+        bail!("the response is not an event stream ({})", response.describe_failure().await);
     }
     let (mut events, mut summarizer) = (Events::default(), Summarizer::new(api));
     let mut ending: Option<Result<()>> = None;
@@ -160,7 +167,7 @@ pub(crate) async fn read_events(
             if ending.is_some() || data.trim_ascii().is_empty() {
                 return;
             }
-            match checked(&mut summarizer, data) {
+            match summarize(&mut summarizer, data) {
                 Ok(summary) => {
                     on_event(arrived, data, &summary);
                     ending = summary.terminal.then_some(Ok(()));
@@ -187,7 +194,7 @@ pub(crate) async fn read_events(
     Ok(())
 }
 
-fn checked(summarizer: &mut Summarizer, document: &[u8]) -> Result<Summary> {
+fn summarize(summarizer: &mut Summarizer, document: &[u8]) -> Result<Summary> {
     let summary = summarizer.read(document);
     if let Some(error) = &summary.error {
         bail!("the server sent an error: {}", error_message(error.as_bytes()));

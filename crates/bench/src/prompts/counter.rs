@@ -4,19 +4,19 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use toktally_tokenizer::Tokenizer;
 
-use crate::http::{Call, complaint};
+use crate::http::{Call, describe_failure};
 use crate::session::Session;
 
 /// How prompt lengths are known.
 #[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Lengths {
+pub(crate) enum LengthSource {
     Tokenizer,
     Engine,
     Approximate,
 }
 
-impl Lengths {
+impl LengthSource {
     pub(crate) fn caveat(self) -> Option<&'static str> {
         (self == Self::Approximate).then_some(
             "Prompt lengths are approximate, at a token a word: the server has no /tokenize. \
@@ -25,7 +25,7 @@ impl Lengths {
     }
 }
 
-pub(crate) struct Counter<'a> {
+pub(crate) struct TokenCounter<'a> {
     method: Method<'a>,
     /// How many tokens the tokenizer puts around every prompt, such as BOS.
     pub(crate) special_tokens: usize,
@@ -38,7 +38,7 @@ enum Method<'a> {
     Words,
 }
 
-impl<'a> Counter<'a> {
+impl<'a> TokenCounter<'a> {
     /// The best counter there is: the named tokenizer, the server's, or a count of words.
     pub(crate) fn new(tokenizer: Option<&str>, session: &'a Session) -> Result<Self> {
         let method = match tokenizer {
@@ -54,11 +54,11 @@ impl<'a> Counter<'a> {
         if text.is_empty() { Ok(0) } else { self.method.count(text, false) }
     }
 
-    pub(crate) fn lengths(&self) -> Lengths {
+    pub(crate) fn lengths(&self) -> LengthSource {
         match self.method {
-            Method::Tokenizer(_) => Lengths::Tokenizer,
-            Method::Vllm(_) | Method::LlamaCpp(_) => Lengths::Engine,
-            Method::Words => Lengths::Approximate,
+            Method::Tokenizer(_) => LengthSource::Tokenizer,
+            Method::Vllm(_) | Method::LlamaCpp(_) => LengthSource::Engine,
+            Method::Words => LengthSource::Approximate,
         }
     }
 }
@@ -92,7 +92,7 @@ impl Method<'_> {
         let (status, answer) = session.fetch(&Call::post("/tokenize", body.to_string()))?;
         match serde_json::from_slice::<Value>(&answer).unwrap_or_default()["tokens"].as_array() {
             Some(tokens) if status.is_success() => Ok(tokens.len()),
-            _ => bail!(Refused(complaint(status, &answer))),
+            _ => bail!(Refused(describe_failure(status, &answer))),
         }
     }
 }

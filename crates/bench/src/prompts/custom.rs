@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::entries::{self, Entry};
 use super::media::Image;
-use super::{Counter, DEFAULT_OUTPUT_LEN, Input, Sample};
+use super::{DEFAULT_OUTPUT_LEN, Input, Sample, TokenCounter};
 use crate::backend::Backend;
 use crate::flags::MAX_LENGTH;
 
@@ -47,7 +47,7 @@ impl Line {
         }
     }
 
-    pub(super) fn sample(self, given_len: Option<usize>, counter: &Counter<'_>) -> Result<Sample> {
+    pub(super) fn sample(self, given_len: Option<usize>, counter: &TokenCounter<'_>) -> Result<Sample> {
         let counts = self.texts.iter().map(|text| Ok(counter.count(text)? + counter.special_tokens));
         let prompt_len = counts.sum::<Result<usize>>()?;
         let input = match <[String; 1]>::try_from(self.texts) {

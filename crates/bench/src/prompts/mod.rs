@@ -1,113 +1,31 @@
 //! Where prompts come from.
 
+mod args;
 mod counter;
 mod custom;
 mod entries;
 mod media;
 mod random;
+mod sample;
 mod sharegpt;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rand::SeedableRng;
-use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 
 use crate::backend::Backend;
-use crate::flags;
 use crate::output::OutputArgs;
 
-pub(crate) use counter::{Counter, Lengths};
+use args::Dataset;
+pub(crate) use args::PromptArgs;
+pub(crate) use counter::{LengthSource, TokenCounter};
 pub(crate) use media::Audio;
-pub(crate) use random::Writer;
-
-/// For a sample that names no length of its own; vLLM's default.
-const DEFAULT_OUTPUT_LEN: usize = 256;
-
-#[derive(Clone)]
-pub(crate) struct Sample {
-    pub(crate) input: Input,
-    pub(crate) prompt_len: usize,
-    pub(crate) output_len: usize,
-}
-
-impl Sample {
-    pub(crate) fn text(text: String, prompt_len: usize, output_len: usize) -> Self {
-        Self { input: Input::Text { text, image: None }, prompt_len, output_len }
-    }
-}
-
-#[derive(Clone)]
-pub(crate) enum Input {
-    /// `image` is a URL; a file's content is a `data:` one.
-    Text {
-        text: String,
-        image: Option<String>,
-    },
-    /// A batch to embed, or a query and then its documents.
-    List(Vec<String>),
-    Audio(Audio),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Dataset {
-    /// Random words, of an exact length in tokens
-    #[value(alias = "random-rerank")]
-    Random,
-    /// JSON Lines of prompt and, if wanted, output_len and image
-    Custom,
-    /// ShareGPT conversations: the first turn is the prompt, and the second gives the output's length
-    Sharegpt,
-    /// A folder of audio files
-    Audio,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Prompts")]
-pub(crate) struct PromptArgs {
-    /// The kind of prompts [default: told from --dataset-path, or else random]
-    #[arg(long, value_enum, ignore_case = true)]
-    dataset_name: Option<Dataset>,
-    /// The dataset's file or folder
-    #[arg(long, value_name = "PATH")]
-    dataset_path: Option<PathBuf>,
-    /// Tokens in a random prompt, with the tokenizer's special tokens and without a chat template
-    #[arg(long, visible_alias = "input-len", value_name = "TOKENS", default_value = "1024", value_parser = flags::count)]
-    random_input_len: usize,
-    /// Tokens to generate after a random prompt
-    #[arg(long, value_name = "TOKENS", default_value = "128", value_parser = flags::count)]
-    random_output_len: usize,
-    /// Draw both random lengths evenly from this fraction below them to this fraction above
-    #[arg(long, value_name = "RATIO", default_value = "0", value_parser = flags::ratio)]
-    random_range_ratio: f64,
-    /// Further tokens, the same each time, at the start of every random prompt
-    #[arg(long, value_name = "TOKENS", default_value = "0", value_parser = flags::count_or_zero)]
-    random_prefix_len: usize,
-    /// Random texts in one request, for embeddings, pooling and rerank
-    #[arg(long, value_name = "TEXTS", default_value = "1", value_parser = flags::count)]
-    random_batch_size: usize,
-    /// Tokens to generate, in place of any dataset's own lengths
-    #[arg(long, aliases = ["custom-output-len", "sharegpt-output-len"], value_name = "TOKENS", value_parser = flags::count)]
-    pub(crate) output_len: Option<usize>,
-    /// Take a dataset's samples in the order in which they stand
-    #[arg(long)]
-    disable_shuffle: bool,
-    /// The seed for prompts, their order and their arrival times
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-}
+pub(crate) use random::PromptWriter;
+use sample::DEFAULT_OUTPUT_LEN;
+pub(crate) use sample::{Input, Sample};
 
 impl PromptArgs {
-    pub(crate) fn rng(&self) -> StdRng {
-        StdRng::seed_from_u64(self.seed)
-    }
-
-    /// The output length of a prompt that comes from no dataset.
-    pub(crate) fn plain_output_len(&self) -> usize {
-        self.output_len.unwrap_or(self.random_output_len)
-    }
-
     /// Reads and checks the dataset, which needs no server.
     pub(crate) fn open(&self, backend: Backend) -> Result<Source<'_>> {
         let path = self.dataset_path.as_deref();
@@ -151,7 +69,7 @@ fn guess_dataset(path: &Path) -> Dataset {
     }
 }
 
-/// A dataset that has been read, and whose lengths are still to be counted.
+/// A dataset that [`PromptArgs::open`] has read. [`Source::draw`] makes samples of it, once tokens can be counted.
 pub(crate) struct Source<'a> {
     args: &'a PromptArgs,
     backend: Backend,
@@ -181,7 +99,7 @@ impl Source<'_> {
     }
 
     /// At least one sample, and fewer than `requests(prompts)` only if a file has no more.
-    pub(crate) fn draw(self, prompts: usize, counter: &Counter<'_>, output: &OutputArgs) -> Result<Vec<Sample>> {
+    pub(crate) fn draw(self, prompts: usize, counter: &TokenCounter<'_>, output: &OutputArgs) -> Result<Vec<Sample>> {
         let progress = output.progress("prompts", self.requests(prompts));
         let given_len = self.args.output_len;
         let samples: Box<dyn Iterator<Item = Result<Sample>>> = match self.items {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use rand::Rng;
 use rand::rngs::StdRng;
 
-use super::{Counter, Input, PromptArgs, Sample};
+use super::{Input, PromptArgs, Sample, TokenCounter};
 use crate::backend::Backend;
 
 /// Common words, which most tokenizers keep whole, so that the first or second draft has the right length.
@@ -12,16 +12,16 @@ const WORDS: &str = include_str!("words.txt");
 const MAX_DRAFTS: usize = 200;
 
 /// Writes texts by counting a draft and correcting it, which needs nothing of a tokenizer but counts.
-pub(crate) struct Writer<'a> {
-    counter: &'a Counter<'a>,
+pub(crate) struct PromptWriter<'a> {
+    counter: &'a TokenCounter<'a>,
     rng: StdRng,
     words: Vec<&'static str>,
     /// As in the last long draft.
     tokens_per_word: f64,
 }
 
-impl<'a> Writer<'a> {
-    pub(crate) fn new(counter: &'a Counter<'a>, rng: StdRng) -> Self {
+impl<'a> PromptWriter<'a> {
+    pub(crate) fn new(counter: &'a TokenCounter<'a>, rng: StdRng) -> Self {
         Self { counter, rng, words: WORDS.split_whitespace().collect(), tokens_per_word: 1.0 }
     }
 
@@ -74,9 +74,9 @@ pub(super) fn samples<'a>(
     args: &'a PromptArgs,
     backend: Backend,
     prompts: usize,
-    counter: &'a Counter<'a>,
+    counter: &'a TokenCounter<'a>,
 ) -> Result<impl Iterator<Item = Result<Sample>> + 'a> {
-    let mut writer = Writer::new(counter, args.rng());
+    let mut writer = PromptWriter::new(counter, args.rng());
     let mut tokens = writer.without_special(args.random_input_len)?;
     let mut overhead = counter.special_tokens;
     let prefix = if args.random_prefix_len > 0 { writer.write("", args.random_prefix_len)? } else { String::new() };

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::entries::{self, Entry};
 use super::media::Image;
-use super::{Counter, Input, Sample};
+use super::{Input, Sample, TokenCounter};
 use crate::backend::Backend;
 
 // vLLM's limits, in tokens, so that both tools draw from the same conversations.
@@ -56,7 +56,7 @@ pub(super) fn samples<'a>(
     path: &'a Path,
     turns: Vec<Turns>,
     given_len: Option<usize>,
-    counter: &'a Counter<'a>,
+    counter: &'a TokenCounter<'a>,
 ) -> impl Iterator<Item = Result<Sample>> + 'a {
     let mut usable = turns.into_iter().filter_map(move |turns| turns.sample(given_len, counter).transpose());
     let first = usable.next().unwrap_or_else(|| {
@@ -70,7 +70,7 @@ pub(super) fn samples<'a>(
 }
 
 impl Turns {
-    fn sample(self, given_len: Option<usize>, counter: &Counter<'_>) -> Result<Option<Sample>> {
+    fn sample(self, given_len: Option<usize>, counter: &TokenCounter<'_>) -> Result<Option<Sample>> {
         let prompt_len = counter.count(&self.prompt)? + counter.special_tokens;
         if !(MIN_LEN..=MAX_PROMPT_LEN).contains(&prompt_len) {
             return Ok(None);

@@ -4,13 +4,14 @@ use serde_json::{Value, json};
 
 use super::{Figure, Report};
 use crate::load::{Attempt, Reply};
-use crate::output::{number_or_inf, tally};
+use crate::output::{count_each, number_or_inf};
 use crate::stats::Spread;
 
 impl Report<'_> {
     pub(crate) fn json(&self, detailed: bool) -> Value {
-        let failures =
-            tally(self.run.failures()).into_iter().map(|(reason, count)| json!({"reason": reason, "count": count}));
+        let failures = count_each(self.run.failures())
+            .into_iter()
+            .map(|(reason, count)| json!({"reason": reason, "count": count}));
         let mut result = json!({
             "backend": self.setup.backend.name(),
             "model_id": self.setup.model,

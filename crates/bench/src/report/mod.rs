@@ -7,8 +7,8 @@ mod timeline;
 
 use crate::backend::Backend;
 use crate::load::{Reply, Run};
-use crate::output::{tally, usage_caveat};
-use crate::prompts::Lengths;
+use crate::output::{count_each, usage_caveat};
+use crate::prompts::LengthSource;
 use crate::stats::Spread;
 use timeline::Timeline;
 
@@ -21,7 +21,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) request_rate: f64,
     pub(crate) max_concurrency: Option<usize>,
     pub(crate) percentiles: &'a [f64],
-    pub(crate) lengths: Option<Lengths>,
+    pub(crate) lengths: Option<LengthSource>,
     /// After Ctrl-C, how many requests had not ended.
     pub(crate) unfinished: Option<usize>,
 }
@@ -181,9 +181,9 @@ impl<'a> Report<'a> {
         if let Some(count) = self.setup.unfinished {
             notes.push(format!("Interrupted: {count} requests had not ended, and are left out."));
         }
-        notes.extend(self.setup.lengths.and_then(Lengths::caveat).map(str::to_owned));
+        notes.extend(self.setup.lengths.and_then(LengthSource::caveat).map(str::to_owned));
         notes.extend(usage_caveat(self.run.without_usage()));
-        let reasons = tally(self.run.failures());
+        let reasons = count_each(self.run.failures());
         notes.extend(reasons.iter().take(MAX_REASONS_SHOWN).map(|(reason, count)| format!("{count} failed: {reason}")));
         if let more @ 1.. = reasons.len().saturating_sub(MAX_REASONS_SHOWN) {
             notes.push(format!("--json lists {more} more reasons."));

@@ -25,7 +25,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let figures = &["output_throughput", "elapsed_ms"];
     let measure = Measure { name: "batch", parameter: "batch_size", figures, lengths: None };
     let shapes = args.batch_size.iter().map(|&requests| Shape { value: requests, requests, input_len, output_len });
-    args.common.run_fresh(measure, shapes, |run| {
+    args.common.run_uncached(measure, shapes, |run| {
         require_length(run, output_len)?;
         let seconds = run.elapsed.as_secs_f64();
         Ok(vec![Some((run.attempts.len() * output_len) as f64 / seconds), Some(seconds * 1e3)])

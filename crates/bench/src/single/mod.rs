@@ -13,14 +13,14 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
+use crate::flags;
 use crate::load::{Job, Plan, Reply, Run, Runner};
-use crate::output::OutputArgs;
-use crate::prompts::{Counter, Lengths, Writer};
-use crate::request::{RequestArgs, Template};
+use crate::output::{INTERRUPTED, OutputArgs};
+use crate::prompts::{PromptWriter, TokenCounter};
+use crate::request::{RequestArgs, RequestTemplate};
 use crate::session::{ServerArgs, Session};
 use crate::stats::Spread;
-use crate::{INTERRUPTED, flags};
-use rows::{Row, text};
+use rows::{Measure, Row, text};
 
 #[derive(clap::Args)]
 struct CommonArgs {
@@ -38,16 +38,6 @@ struct CommonArgs {
     output: OutputArgs,
 }
 
-/// What a command measures.
-struct Measure {
-    name: &'static str,
-    /// The name of what differs between points.
-    parameter: &'static str,
-    /// The names of the figures that each round gives.
-    figures: &'static [&'static str],
-    lengths: Option<Lengths>,
-}
-
 /// One value of the parameter, and its rounds, warm-up first.
 struct Point {
     value: Value,
@@ -63,8 +53,8 @@ struct Shape {
 }
 
 impl CommonArgs {
-    fn template(&self) -> Result<Template> {
-        let template = Template::new(&self.request, &self.server)?;
+    fn template(&self) -> Result<RequestTemplate> {
+        let template = RequestTemplate::new(&self.request, &self.server)?;
         ensure!(
             template.backend.continues_text(),
             "this measure needs --backend openai, openai-chat or openai-responses"
@@ -75,7 +65,7 @@ impl CommonArgs {
     /// Measures rounds of requests that are sent at once.
     ///
     /// No prompt was ever sent before, in this run or another, so none is in a prefix cache.
-    fn run_fresh(
+    fn run_uncached(
         &self,
         mut measure: Measure,
         shapes: impl Iterator<Item = Shape>,
@@ -84,8 +74,8 @@ impl CommonArgs {
         let mut template = self.template()?;
         template.ignore_eos();
         let session = Session::open(&self.server)?;
-        let counter = Counter::new(self.server.tokenizer.as_deref(), &session)?;
-        let mut writer = Writer::new(&counter, StdRng::from_os_rng());
+        let counter = TokenCounter::new(self.server.tokenizer.as_deref(), &session)?;
+        let mut writer = PromptWriter::new(&counter, StdRng::from_os_rng());
         let mut points = Vec::new();
         for Shape { value, requests, input_len, output_len } in shapes {
             let mut job = || Ok(template.job(&session.model, &writer.sample(input_len, output_len)?));

@@ -8,7 +8,7 @@ use super::{CommonArgs, Measure, Point, mean};
 use crate::flags;
 use crate::load::{Job, Plan, Reply, Run, arrivals};
 use crate::output::number_or_inf;
-use crate::prompts::{Counter, PromptArgs, Sample};
+use crate::prompts::{PromptArgs, Sample, TokenCounter};
 use crate::session::Session;
 
 /// A warm-up round need not be as long as a measured one.
@@ -60,7 +60,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     }
     let source = args.prompts.open(template.backend)?;
     let session = Session::open(&common.server)?;
-    let counter = Counter::new(common.server.tokenizer.as_deref(), &session)?;
+    let counter = TokenCounter::new(common.server.tokenizer.as_deref(), &session)?;
     let lengths = (args.prompt.is_none() && source.depends_on_counts()).then(|| counter.lengths());
 
     let mut round_sizes = vec![args.num_prompts.min(MAX_WARM_UP_REQUESTS); common.warmup];

@@ -3,10 +3,19 @@
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Value, json};
 
-use super::Measure;
 use crate::output::usage_caveat;
-use crate::prompts::Lengths;
+use crate::prompts::LengthSource;
 use crate::stats::Spread;
+
+/// What a command measures.
+pub(super) struct Measure {
+    pub(super) name: &'static str,
+    /// The name of what differs between points.
+    pub(super) parameter: &'static str,
+    /// The names of the figures that each round gives.
+    pub(super) figures: &'static [&'static str],
+    pub(super) lengths: Option<LengthSource>,
+}
 
 /// What a point's measured rounds gave.
 pub(super) struct Row {
@@ -57,7 +66,7 @@ pub(super) fn text(measure: &Measure, rows: &[Row], interrupted: bool) -> String
     }
     table.column_iter_mut().skip(2).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     let mut lines = vec![table.trim_fmt()];
-    lines.extend(measure.lengths.and_then(Lengths::caveat).map(str::to_owned));
+    lines.extend(measure.lengths.and_then(LengthSource::caveat).map(str::to_owned));
     lines.extend(usage_caveat(rows.iter().map(|row| row.without_usage).sum()));
     lines.extend(interrupted.then(|| "Interrupted: only whole rounds count.".to_owned()));
     lines.join("\n") + "\n"

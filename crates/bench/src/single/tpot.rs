@@ -23,7 +23,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(output_len >= 2, "--output-len must be at least 2: one token has no time per token");
     let measure = Measure { name: "tpot", parameter: "input_len", figures: &["tpot_ms"], lengths: None };
     let shapes = args.input_len.iter().map(|&input_len| Shape { value: input_len, requests: 1, input_len, output_len });
-    args.common.run_fresh(measure, shapes, |run| {
+    args.common.run_uncached(measure, shapes, |run| {
         require_length(run, output_len)?;
         Ok(vec![mean(run, Reply::tpot_ms)])
     })

@@ -20,7 +20,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let measure = Measure { name: "ttft", parameter: "input_len", figures, lengths: None };
     let shapes =
         args.input_len.iter().map(|&input_len| Shape { value: input_len, requests: 1, input_len, output_len: 1 });
-    args.common.run_fresh(measure, shapes, |run| {
+    args.common.run_uncached(measure, shapes, |run| {
         Ok(vec![
             mean(run, |reply| Some(reply.latency_ms())),
             mean(run, |reply| Some(reply.prompt_tokens as f64)),

@@ -1,92 +1,38 @@
-//! The loopback engine's handle: what it answers, and what it remembers.
+//! The loopback engine's handle: what it answers, and what it keeps_requests.
 
+mod connection;
 mod identity;
+mod observed;
 mod playback;
 mod script;
 mod server;
+mod state;
 mod synthetic;
 
 use std::{
     collections::{HashMap, VecDeque},
     io,
     net::{Ipv4Addr, SocketAddr, TcpListener},
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
-    thread::{self, JoinHandle},
-    time::{Duration, Instant},
+    sync::{Arc, Mutex},
+    thread::JoinHandle,
+    time::Duration,
 };
 
-use bytes::Bytes;
-use http::{HeaderMap, Version};
 pub use identity::Identity;
+use observed::wait_for;
+pub use observed::{Received, Totals};
 pub use script::{End, Gate, Script};
+pub use state::Reply;
+use state::{SharedState, State};
 pub use synthetic::Synthetic;
 use tokio::sync::oneshot;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-
-/// A running engine. Dropping it closes its port and every connection.
+/// A running engine. A test starts it, gives it replies, points a host at its port, and then asks what it received.
+/// Dropping it closes its port and every connection.
 pub struct Engine {
     addr: SocketAddr,
-    state: Shared,
+    state: SharedState,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
-}
-
-/// What the engine does with a request.
-#[derive(Clone, Debug)]
-pub enum Reply {
-    Script(Script),
-    Synthetic(Synthetic),
-}
-
-/// A request as it reached the engine.
-#[derive(Clone, Debug)]
-pub struct Received {
-    pub method: String,
-    /// The path and the query.
-    pub path: String,
-    pub version: Version,
-    pub headers: HeaderMap,
-    pub body: Bytes,
-    pub trailers: Option<HeaderMap>,
-    /// Which connection brought it, counted from 1.
-    pub connection: u64,
-    /// Set when the reply is over: whether the peer left first.
-    abandoned: Arc<OnceLock<bool>>,
-}
-
-/// What the engine has handed to its sockets. Only [`Synthetic`] answers add tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
-pub struct Totals {
-    /// Requests, discovery excluded.
-    pub requests: u64,
-    /// Replies that are still being written.
-    pub open: u64,
-    pub prompt_tokens: u64,
-    pub completion_tokens: u64,
-    pub reasoning_tokens: u64,
-}
-
-type Responder = Arc<dyn Fn(&Received) -> Reply + Send + Sync>;
-
-struct State {
-    identity: Identity,
-    by_id: HashMap<String, Reply>,
-    queue: VecDeque<Reply>,
-    responder: Responder,
-    remembers: bool,
-    requests: Vec<Received>,
-    probes: Vec<Received>,
-    totals: Totals,
-    idle_timeout: Option<Duration>,
-}
-
-#[derive(Clone)]
-struct Shared(Arc<Mutex<State>>);
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Engine {
@@ -104,12 +50,12 @@ impl Engine {
     pub fn start_on(port: u16, identity: Identity) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         let addr = listener.local_addr()?;
-        let state = Shared(Arc::new(Mutex::new(State {
+        let state = SharedState(Arc::new(Mutex::new(State {
             identity,
             by_id: HashMap::new(),
             queue: VecDeque::new(),
             responder: Arc::new(|_| Synthetic::default().into()),
-            remembers: true,
+            keeps_requests: true,
             requests: Vec::new(),
             probes: Vec::new(),
             totals: Totals::default(),
@@ -165,7 +111,7 @@ impl Engine {
 
     /// Keeps only the totals from now on, so that memory stays flat under load.
     pub fn forget_requests(&self) {
-        self.state.lock().remembers = false;
+        self.state.lock().keeps_requests = false;
     }
 
     /// The requests so far, discovery excluded.
@@ -199,49 +145,6 @@ impl Drop for Engine {
         if let Some((stop, thread)) = self.running.take() {
             drop(stop);
             thread.join().ok();
-        }
-    }
-}
-
-impl Received {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
-
-    /// The body as text.
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.body).into_owned()
-    }
-
-    /// The body as JSON, or null.
-    pub fn json(&self) -> serde_json::Value {
-        serde_json::from_slice(&self.body).unwrap_or_default()
-    }
-
-    /// Waits up to 30 seconds for the reply to be over, and says whether the peer left before its end.
-    pub fn was_abandoned(&self) -> bool {
-        wait_for(|| self.abandoned.get().copied()).unwrap_or(false)
-    }
-}
-
-impl From<Script> for Reply {
-    fn from(script: Script) -> Self {
-        Self::Script(script)
-    }
-}
-
-impl From<Synthetic> for Reply {
-    fn from(synthetic: Synthetic) -> Self {
-        Self::Synthetic(synthetic)
-    }
-}
-
-fn wait_for<T>(found: impl Fn() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        match found() {
-            None if Instant::now() < deadline => thread::sleep(Duration::from_millis(2)),
-            outcome => return outcome,
         }
     }
 }

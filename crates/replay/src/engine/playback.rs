@@ -12,16 +12,21 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{End, Shared, script::Step, server::Connection};
+use super::{
+    End,
+    connection::Connection,
+    script::{Step, Steps},
+    state::SharedState,
+};
 
 /// Lets the last write reach the peer before the connection breaks.
 const BEFORE_BREAKING: Duration = Duration::from_millis(50);
 
-pub(super) type Steps = Box<dyn Iterator<Item = Step> + Send>;
-
+/// hyper polls it for each write. Its drop tells the test whether the peer left before the end.
 pub(super) struct Playback {
     steps: Steps,
     end: End,
+    /// When the last pause should have ended.
     due: Option<Instant>,
     waiting: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
     /// hyper flushes only when the body has nothing ready.
@@ -29,9 +34,10 @@ pub(super) struct Playback {
     breaking: bool,
     /// With a known length hyper drops the body after its last byte, without asking for the end.
     pub(super) unsent: Option<u64>,
+    /// Whether the script has been played to its end.
     pub(super) over: bool,
     abandoned: Arc<OnceLock<bool>>,
-    state: Shared,
+    state: SharedState,
     connection: Arc<Connection>,
 }
 
@@ -40,7 +46,7 @@ impl Playback {
         steps: Steps,
         end: End,
         abandoned: Arc<OnceLock<bool>>,
-        state: Shared,
+        state: SharedState,
         connection: Arc<Connection>,
     ) -> Self {
         state.lock().totals.open += 1;

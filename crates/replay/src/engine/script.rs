@@ -32,8 +32,11 @@ pub(super) enum Step {
     /// Counted from when the previous pause should have ended, so that a paced stream does not drift.
     Pause(Duration),
     Wait(Gate),
+    /// Adds to the engine's totals.
     Count(Totals),
 }
+
+pub(super) type Steps = Box<dyn Iterator<Item = Step> + Send>;
 
 /// What follows the last write.
 #[derive(Clone, Debug, Default, serde::Deserialize)]

@@ -1,16 +1,12 @@
-//! The engine's sockets, and the choice of a reply.
+//! The engine's sockets.
 
 use std::{
     io,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     thread::{self, JoinHandle},
     time::Duration,
 };
 
-use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
@@ -21,36 +17,21 @@ use socket2::SockRef;
 use tokio::{
     io::AsyncWriteExt,
     net::{TcpListener, TcpStream},
-    sync::{Notify, oneshot},
+    sync::oneshot,
 };
 
 use super::{
-    End, Received, Reply, Script, Shared, Synthetic,
-    playback::{Playback, Steps},
-    script::Head,
+    End, Received, Reply, Script,
+    connection::Connection,
+    playback::Playback,
+    script::{Head, Steps},
+    state::{SharedState, choose_reply},
 };
-
-/// Lets a reply take its socket away from hyper.
-#[derive(Default)]
-pub(super) struct Connection {
-    number: u64,
-    taken: Notify,
-    last_words: OnceLock<Bytes>,
-    hangs: AtomicBool,
-    resets: AtomicBool,
-}
-
-impl Connection {
-    pub(super) fn reset(&self) {
-        self.resets.store(true, Ordering::Relaxed);
-        self.taken.notify_one();
-    }
-}
 
 /// Serves on a new thread until the sender is dropped.
 pub(super) fn spawn(
     listener: std::net::TcpListener,
-    state: Shared,
+    state: SharedState,
 ) -> io::Result<(oneshot::Sender<()>, JoinHandle<()>)> {
     listener.set_nonblocking(true)?;
     // The default backlog of 128 drops connections when a benchmark opens thousands at once.
@@ -67,16 +48,16 @@ pub(super) fn spawn(
     Ok((stop, thread::Builder::new().name("replay-engine".into()).spawn(report)?))
 }
 
-async fn accept(listener: TcpListener, state: Shared) {
+async fn accept(listener: TcpListener, state: SharedState) {
     for number in 1.. {
         match listener.accept().await {
-            Ok((socket, _)) => drop(tokio::spawn(converse(socket, number, state.clone()))),
+            Ok((socket, _)) => drop(tokio::spawn(serve_connection(socket, number, state.clone()))),
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
         }
     }
 }
 
-async fn converse(mut socket: TcpStream, number: u64, state: Shared) -> io::Result<()> {
+async fn serve_connection(mut socket: TcpStream, number: u64, state: SharedState) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let connection = Arc::new(Connection { number, ..Connection::default() });
     let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -91,7 +72,7 @@ async fn converse(mut socket: TcpStream, number: u64, state: Shared) -> io::Resu
         () = connection.taken.notified() => {}
     }
     let mut socket = TcpStream::from_std(own)?;
-    socket.write_all(connection.last_words.get().map_or(&[], |bytes| bytes)).await?;
+    socket.write_all(connection.raw_bytes.get().map_or(&[], |bytes| bytes)).await?;
     if connection.resets.load(Ordering::Relaxed) {
         SockRef::from(&socket).set_linger(Some(Duration::ZERO))?;
     }
@@ -103,7 +84,7 @@ async fn converse(mut socket: TcpStream, number: u64, state: Shared) -> io::Resu
 
 async fn respond(
     request: http::Request<Incoming>,
-    state: Shared,
+    state: SharedState,
     connection: Arc<Connection>,
 ) -> anyhow::Result<http::Response<Playback>> {
     let (head, body) = request.into_parts();
@@ -118,7 +99,7 @@ async fn respond(
         connection: connection.number,
         abandoned: Arc::default(),
     };
-    let (script, more): (Script, Steps) = match choose(&request, &state) {
+    let (script, more): (Script, Steps) = match choose_reply(&request, &state) {
         Reply::Script(script) => (script, Box::new(std::iter::empty())),
         Reply::Synthetic(synthetic) => synthetic.answer(&request),
     };
@@ -136,36 +117,11 @@ async fn respond(
         }
         Head::Raw(bytes) => {
             body.over = !matches!(script.end, End::Hang);
-            connection.last_words.set(bytes).ok();
+            connection.raw_bytes.set(bytes).ok();
             connection.hangs.store(!body.over, Ordering::Relaxed);
             connection.resets.store(matches!(script.end, End::Reset), Ordering::Relaxed);
             connection.taken.notify_one();
             std::future::pending().await
         }
     }
-}
-
-fn choose(request: &Received, shared: &Shared) -> Reply {
-    let mut state = shared.lock();
-    let claimed = request.header("x-request-id").and_then(|id| state.by_id.remove(id));
-    if claimed.is_none()
-        && let Some(answer) = state.identity.answer(request, state.totals)
-    {
-        if state.remembers {
-            state.probes.push(request.clone());
-        }
-        return answer.into();
-    }
-    state.totals.requests += 1;
-    if state.remembers {
-        state.requests.push(request.clone());
-    }
-    let claimed = claimed.or_else(|| state.queue.pop_front());
-    let responder = state.responder.clone();
-    drop(state);
-    claimed.unwrap_or_else(|| match request.header("x-replay").map(serde_json::from_str::<Synthetic>) {
-        Some(Ok(synthetic)) => synthetic.into(),
-        Some(Err(error)) => Script::json(400, serde_json::json!({"error": error.to_string()}).to_string()).into(),
-        None => responder(request),
-    })
 }

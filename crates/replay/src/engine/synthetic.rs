@@ -4,7 +4,10 @@ use std::{iter, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{End, Received, Script, Totals, playback::Steps, script::Step};
+use super::{
+    End, Received, Script, Totals,
+    script::{Step, Steps},
+};
 use crate::{MODEL, THINK_END, THINK_START};
 
 const WORDS: [&str; 8] = [" the", " quick", " brown", " fox", " jumps", " over", " lazy", " dogs"];

@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use super::{cuts, syntax::events_of};
+use super::syntax::events_of;
 use crate::{
     Clock, Cuts, Ending, Golden, Need, Offline, Read, Relayed, Request, Response, THINK_END, THINK_START, same_bytes,
 };
@@ -69,7 +69,7 @@ pub(super) fn check(input: &[u8]) -> anyhow::Result<()> {
     let relay = |host: Offline, cuts| host.relay(&request, &response, ending, cuts);
     let whole = relay(fresh()?, Cuts::Whole)?;
     relay(fresh()?.without_fast_path(), Cuts::Whole)?.same_as(&whole).context("on the general path")?;
-    for cuts in cuts(input) {
+    for cuts in Cuts::for_fuzzing(input) {
         relay(fresh()?, cuts)?.same_as(&whole).with_context(|| format!("cut {cuts:?}"))?;
     }
     record_is_sane(&whole)?;

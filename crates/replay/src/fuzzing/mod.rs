@@ -3,7 +3,7 @@
 mod exchange;
 mod syntax;
 
-use crate::{Cuts, Golden};
+use crate::Golden;
 
 /// A fuzz target of `fuzz/`.
 #[derive(Clone, Copy)]
@@ -43,9 +43,4 @@ impl Target {
     pub fn seeds(&self, goldens: &[Golden]) -> Vec<Vec<u8>> {
         goldens.iter().filter_map(self.seed).filter(|seed| seed.len() <= MAX_INPUT_BYTES).collect()
     }
-}
-
-/// The cuts to try beside the whole input. They depend on the input alone, so that a finding repeats.
-fn cuts(input: &[u8]) -> [Cuts; 2] {
-    [Cuts::Every(1), Cuts::Random(input.iter().map(|&byte| u64::from(byte)).sum())]
 }

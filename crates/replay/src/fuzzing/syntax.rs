@@ -5,7 +5,6 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use toktally_core::internal::{Events, json_spans};
 
-use super::cuts;
 use crate::{Cuts, Ending, Golden, Offline, Request, Response};
 
 const CLOSE: &str = "\r\n--b--\r\n";
@@ -20,7 +19,7 @@ pub(super) fn sse(input: &[u8]) -> anyhow::Result<()> {
         found
     };
     let whole = framed(Cuts::Whole);
-    for cuts in cuts(input) {
+    for cuts in Cuts::for_fuzzing(input) {
         ensure!(framed(cuts) == whole, "the events differ when cut {cuts:?}");
     }
     // The framer skips the bytes of a byte-order mark at the start of any line, which the standard does not.
@@ -43,7 +42,7 @@ pub(super) fn events_of(text: &str) -> Vec<String> {
 
 pub(super) fn json(input: &[u8]) -> anyhow::Result<()> {
     let whole = json_spans(&[input]);
-    for cuts in cuts(input) {
+    for cuts in Cuts::for_fuzzing(input) {
         ensure!(json_spans(&cuts.apply(input).collect::<Vec<_>>()) == whole, "the spans differ when cut {cuts:?}");
     }
     let Ok(text) = str::from_utf8(input) else { return Ok(()) };
@@ -112,7 +111,7 @@ fn forwarded(form: &[u8]) -> anyhow::Result<Vec<u8>> {
     let request = request.header("content-type", "multipart/form-data; boundary=b");
     let relay = |cuts| host.relay(&request, &Response { status: 200, ..Response::default() }, Ending::Clean, cuts);
     let whole = relay(Cuts::Whole)?;
-    for cuts in cuts(form) {
+    for cuts in Cuts::for_fuzzing(form) {
         relay(cuts)?.same_as(&whole).with_context(|| format!("cut {cuts:?}"))?;
     }
     whole.engine_gets.context("the form was refused")

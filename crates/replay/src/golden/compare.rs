@@ -1,9 +1,15 @@
 //! Judging what a host did against a golden file.
 
+use std::{
+    net::SocketAddr,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
 use anyhow::{bail, ensure};
 use serde_json::Value;
 
-use super::Golden;
+use super::{Ending, Golden};
+use crate::Engine;
 
 /// The members of `timings` that hold a clock reading or a rate.
 const READINGS: [&[u8]; 6] = [
@@ -35,14 +41,15 @@ pub fn same_bytes(got: &[u8], wanted: &[u8], clock: Clock) -> anyhow::Result<()>
         if there > 0
             && wanted[there - 1] == b':'
             && follows_key()
-            && let (Some((reading, length)), Some((due, due_length))) = (number(&got[here..]), number(&wanted[there..]))
-            && (clock == Clock::Real || close(reading, due))
+            && let (Some((reading, length)), Some((expected, expected_length))) =
+                (number(&got[here..]), number(&wanted[there..]))
+            && (clock == Clock::Real || close(reading, expected))
         {
-            (here, there) = (here + length, there + due_length);
+            (here, there) = (here + length, there + expected_length);
         }
         match (got.get(here), wanted.get(there)) {
             (None, None) => break,
-            (byte, due) if byte == due => (here, there) = (here + 1, there + 1),
+            (byte, expected) if byte == expected => (here, there) = (here + 1, there + 1),
             _ => bail!("byte {here} differs\n   got: {}\nwanted: {}", around(got, here), around(wanted, there)),
         }
     }
@@ -50,6 +57,28 @@ pub fn same_bytes(got: &[u8], wanted: &[u8], clock: Clock) -> anyhow::Result<()>
 }
 
 impl Golden {
+    /// Sends the request to a host in front of `engine`, and checks what the engine and the client get.
+    /// Returns the `x-request-id`, by which the caller finds the record for [`Golden::check_record`].
+    pub fn play(&self, engine: &Engine, host: SocketAddr, more_headers: &[(&str, &str)]) -> anyhow::Result<String> {
+        static PLAYED: AtomicU64 = AtomicU64::new(0);
+        let id = format!("golden-{}-{}", std::process::id(), PLAYED.fetch_add(1, Ordering::Relaxed));
+        engine.on(&id, self.script());
+        let request = self.request.clone().header("x-request-id", &id);
+        let request = more_headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let leaves = self.ending == Ending::ClientLeaves;
+        let answer = request.send_until(host, |body| leaves && self.check_client_body(body, Clock::Real).is_ok())?;
+        ensure!(answer.status == self.client_status, "the client got status {}: {}", answer.status, answer.text());
+        let received = engine.request(&id);
+        self.check_engine_body(received.as_ref().map(|request| &*request.body))?;
+        self.check_client_body(&answer.body, Clock::Real)?;
+        let clean = self.ending == Ending::Clean || self.client_status != self.response.status;
+        ensure!(answer.complete == clean, "the client's body ended {}", if clean { "badly" } else { "cleanly" });
+        if leaves {
+            ensure!(received.is_some_and(|request| request.was_abandoned()), "the engine's request stayed open");
+        }
+        Ok(id)
+    }
+
     /// Checks the request's body at the engine; none if no whole request came.
     pub fn check_engine_body(&self, got: Option<&[u8]>) -> anyhow::Result<()> {
         match (got, &self.engine_gets) {
@@ -80,15 +109,15 @@ impl Golden {
             (Some(got), None) => bail!("a request that is not metered left a record: {got}"),
             (None, Some(_)) => bail!("there is no record"),
         };
-        let felt = |key: &str| ["ttft_ms", "tpot_ms", "duration_ms"].contains(&key);
-        let clocked = |key: &str| key.ends_with("_ms") && (felt(key) || !self.timed_by_engine());
-        let wrong = wanted.iter().filter(|(key, due)| match (got[key].as_f64(), due.as_f64()) {
+        let seen_by_client = |key: &str| ["ttft_ms", "tpot_ms", "duration_ms"].contains(&key);
+        let clocked = |key: &str| key.ends_with("_ms") && (seen_by_client(key) || !self.timed_by_engine());
+        let wrong = wanted.iter().filter(|(key, expected)| match (got[key].as_f64(), expected.as_f64()) {
             _ if clock == Clock::Real && clocked(key) => false,
-            (Some(reading), Some(due)) if key.ends_with("_ms") => !close(reading, due),
-            (Some(count), Some(due)) => count != due,
-            _ => got.get(key) != Some(due),
+            (Some(reading), Some(expected)) if key.ends_with("_ms") => !close(reading, expected),
+            (Some(count), Some(expected)) => count != expected,
+            _ => got.get(key) != Some(expected),
         });
-        let wrong: Vec<_> = wrong.map(|(key, due)| format!("{key} is {}, not {due}", got[key])).collect();
+        let wrong: Vec<_> = wrong.map(|(key, expected)| format!("{key} is {}, not {expected}", got[key])).collect();
         ensure!(wrong.is_empty(), "the record is wrong: {}", wrong.join("; "));
         Ok(())
     }
@@ -105,8 +134,8 @@ fn number(bytes: &[u8]) -> Option<(f64, usize)> {
 }
 
 /// Allows for rounding to three decimals, of a reading or of the interval under a rate.
-fn close(reading: f64, due: f64) -> bool {
-    (reading - due).abs() <= 0.0011 + due.abs() * 2e-4
+fn close(reading: f64, expected: f64) -> bool {
+    (reading - expected).abs() <= 0.0011 + expected.abs() * 2e-4
 }
 
 fn around(bytes: &[u8], at: usize) -> String {

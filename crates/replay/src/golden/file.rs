@@ -1,8 +1,13 @@
-//! The golden file's JSON form.
+//! Finding golden files, and reading their JSON form.
 
-use std::{collections::BTreeMap, fs, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -98,7 +103,51 @@ impl Body {
     }
 }
 
-pub(super) fn parse(text: &str, path: &Path) -> anyhow::Result<Golden> {
+impl Golden {
+    /// The folder of the workspace's golden files.
+    pub fn folder() -> PathBuf {
+        // Cargo's variable at run time comes first: a build folder can be shared by several checkouts.
+        let start = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).unwrap_or_default();
+        let found = start.ancestors().map(|folder| folder.join("tests/golden")).find(|folder| folder.is_dir());
+        found.unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/golden"))
+    }
+
+    /// The tokenizer of [`Need::Tokenizer`].
+    pub fn tokenizer_path() -> PathBuf {
+        Self::folder().join("tokenizer.json")
+    }
+
+    /// Every golden file of the workspace, by name.
+    pub fn all() -> anyhow::Result<Vec<Self>> {
+        let mut paths = Vec::new();
+        let folder = Self::folder();
+        for group in fs::read_dir(&folder).with_context(|| format!("cannot list {}", folder.display()))? {
+            for entry in fs::read_dir(group?.path()).into_iter().flatten() {
+                paths.push(entry?.path());
+            }
+        }
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
+        paths.sort();
+        ensure!(!paths.is_empty(), "there are no golden files in {}", folder.display());
+        paths.iter().map(|path| Self::load(path)).collect()
+    }
+
+    /// One golden file of the workspace, such as `faults/17-empty-choices`.
+    pub fn named(name: &str) -> anyhow::Result<Self> {
+        Self::load(&Self::folder().join(format!("{name}.json")))
+    }
+
+    fn load(path: &Path) -> anyhow::Result<Self> {
+        Self::parse(&fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?, path)
+    }
+
+    /// Reads a file's text. Named settings and recordings are looked for from the folder of `path`.
+    pub fn parse(text: &str, path: &Path) -> anyhow::Result<Self> {
+        resolve(text, path).with_context(|| format!("{} is not a usable golden file", path.display()))
+    }
+}
+
+fn resolve(text: &str, path: &Path) -> anyhow::Result<Golden> {
     let file: File = from_json(text)?;
     let folder = path.parent().unwrap_or(Path::new(""));
     let name = |path: Option<&std::ffi::OsStr>| path.unwrap_or_default().to_string_lossy().into_owned();

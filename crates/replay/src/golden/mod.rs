@@ -3,24 +3,18 @@
 mod compare;
 mod file;
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Context, ensure};
 use bytes::Bytes;
 pub use compare::{Clock, same_bytes};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{End, Engine, Request, Script};
+use crate::{End, Request, Script};
 
 /// A golden file, with its recordings, repeats and edits resolved to bytes.
+///
+/// A host's test loads it with [`Golden::all`], sends it with [`Golden::play`], and ends with [`Golden::check_record`].
 #[derive(Clone, Debug)]
 pub struct Golden {
     /// The file's folder and stem, such as `faults/17-empty-choices`.
@@ -78,55 +72,13 @@ pub struct Read {
 pub enum Ending {
     #[default]
     Clean,
-    /// The engine stalls, and the client leaves once it has what it is due.
+    /// The engine stalls, and the client leaves once it has `client_gets`.
     ClientLeaves,
     /// The engine's connection breaks.
     Broken,
 }
 
 impl Golden {
-    /// The folder of the workspace's golden files.
-    pub fn folder() -> PathBuf {
-        // Cargo's variable at run time comes first: a build folder can be shared by several checkouts.
-        let start = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).unwrap_or_default();
-        let found = start.ancestors().map(|folder| folder.join("tests/golden")).find(|folder| folder.is_dir());
-        found.unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/golden"))
-    }
-
-    /// The tokenizer of [`Need::Tokenizer`].
-    pub fn tokenizer_path() -> PathBuf {
-        Self::folder().join("tokenizer.json")
-    }
-
-    /// Every golden file of the workspace, by name.
-    pub fn all() -> anyhow::Result<Vec<Self>> {
-        let mut paths = Vec::new();
-        let folder = Self::folder();
-        for group in fs::read_dir(&folder).with_context(|| format!("cannot list {}", folder.display()))? {
-            for entry in fs::read_dir(group?.path()).into_iter().flatten() {
-                paths.push(entry?.path());
-            }
-        }
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
-        paths.sort();
-        ensure!(!paths.is_empty(), "there are no golden files in {}", folder.display());
-        paths.iter().map(|path| Self::load(path)).collect()
-    }
-
-    /// One golden file of the workspace, such as `faults/17-empty-choices`.
-    pub fn named(name: &str) -> anyhow::Result<Self> {
-        Self::load(&Self::folder().join(format!("{name}.json")))
-    }
-
-    fn load(path: &Path) -> anyhow::Result<Self> {
-        Self::parse(&fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?, path)
-    }
-
-    /// Reads a file's text. Named settings and recordings are looked for from the folder of `path`.
-    pub fn parse(text: &str, path: &Path) -> anyhow::Result<Self> {
-        file::parse(text, path).with_context(|| format!("{} is not a usable golden file", path.display()))
-    }
-
     /// The engine's part, with waits shortened to a few milliseconds each.
     pub fn script(&self) -> Script {
         let end = match self.ending {
@@ -135,28 +87,6 @@ impl Golden {
             Ending::Broken => End::Cut,
         };
         self.response.script(Duration::from_millis(2)).end(end)
-    }
-
-    /// Sends the request to a host in front of `engine`, and checks what the engine and the client get.
-    /// Returns the `x-request-id`, by which the caller finds the record for [`Golden::check_record`].
-    pub fn play(&self, engine: &Engine, host: SocketAddr, more_headers: &[(&str, &str)]) -> anyhow::Result<String> {
-        static PLAYED: AtomicU64 = AtomicU64::new(0);
-        let id = format!("golden-{}-{}", std::process::id(), PLAYED.fetch_add(1, Ordering::Relaxed));
-        engine.on(&id, self.script());
-        let request = self.request.clone().header("x-request-id", &id);
-        let request = more_headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let leaves = self.ending == Ending::ClientLeaves;
-        let answer = request.send_until(host, |body| leaves && self.check_client_body(body, Clock::Real).is_ok())?;
-        ensure!(answer.status == self.client_status, "the client got status {}: {}", answer.status, answer.text());
-        let received = engine.request(&id);
-        self.check_engine_body(received.as_ref().map(|request| &*request.body))?;
-        self.check_client_body(&answer.body, Clock::Real)?;
-        let clean = self.ending == Ending::Clean || self.client_status != self.response.status;
-        ensure!(answer.complete == clean, "the client's body ended {}", if clean { "badly" } else { "cleanly" });
-        if leaves {
-            ensure!(received.is_some_and(|request| request.was_abandoned()), "the engine's request stayed open");
-        }
-        Ok(id)
     }
 }
 
