@@ -1,8 +1,6 @@
 //! Tests of the built program: the admin port, its metrics, shipping to a fleet's stores, and `doctor`.
 
 mod access;
-#[path = "../../crates/xtask/src/outage_drill/clickhouse.rs"]
-mod clickhouse;
 mod doctor;
 #[path = "../../crates/xtask/src/outage_drill/drill.rs"]
 mod drill;

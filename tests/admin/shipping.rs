@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use toktally_replay::{Engine, MODEL, Script};
+use toktally_testkit::clickhouse::{ClickHouse, PASSWORD};
 use toktally_testkit::{Sidecar, wait_until};
 
 use crate::BINARY;
-use crate::clickhouse::{ClickHouse, PASSWORD};
 use crate::scene::{Scene, chat, old_record};
 
 const ERRORS: &str = "toktally_shipping_errors_total";

@@ -6,10 +6,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use toktally_replay::{End, Engine, MODEL, Script, Synthetic};
+use toktally_testkit::clickhouse::ClickHouse;
 use toktally_testkit::{tool, workspace_root};
 
 use crate::BINARY;
-use crate::clickhouse::ClickHouse;
 use crate::scene::{Scene, chat};
 
 const QUERIES: [&str; 3] = ["latency-by-model.sql", "tokens-by-tenant.sql", "unfinished-by-day.sql"];

@@ -1,35 +1,11 @@
 //! The release module: its size, and the oldest Envoy that it supports.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
-
-use serde_json::{Value, json};
+use serde_json::json;
 use toktally_replay::{Engine, MODEL};
-use toktally_testkit::{Envoy, tool, workspace_root};
+pub(crate) use toktally_testkit::filter_module as path;
+use toktally_testkit::{Envoy, tool};
 
 use crate::rig::{assert_has, chat, counted};
-
-/// Builds the module once, unless `TOKTALLY_FILTER` names one, such as the optimised one of `cargo xtask dist`.
-pub(crate) fn path() -> &'static Path {
-    static MODULE: LazyLock<PathBuf> = LazyLock::new(|| match std::env::var_os("TOKTALLY_FILTER") {
-        Some(path) => workspace_root().join(path),
-        None => build(),
-    });
-    &MODULE
-}
-
-fn build() -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(
-        "build --quiet --release --package toktally-filter --target wasm32-wasip1 --message-format json".split(' '),
-    );
-    let output = cargo.current_dir(workspace_root()).stderr(Stdio::inherit()).output().unwrap();
-    assert!(output.status.success(), "the filter does not build; is the wasm32-wasip1 target installed?");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
-    let files = messages.filter_map(|message| message["filenames"][0].as_str().map(PathBuf::from));
-    files.filter(|file| file.ends_with("toktally_filter.wasm")).last().expect("Cargo names no module")
-}
 
 #[test]
 fn the_module_is_under_600_kb() {

@@ -26,10 +26,7 @@ pub(crate) const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/site-functions/_toktally"),
 ];
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
-
-pub(crate) fn run(_: Args) -> Result<()> {
+pub(crate) fn run() -> Result<()> {
     for file in files(&write()?)? {
         println!("{:>10}  {}", file.metadata()?.len(), file.display());
     }

@@ -1,20 +1,18 @@
 //! `cargo xtask test`: every check that needs no engine.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
-use std::process::Command;
+use std::panic::catch_unwind;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
+use serde_json::Value;
 
-use crate::install::CargoInstall;
-use crate::shell::{self, Profile, cargo};
-use crate::{install, js, lint, tools};
+use crate::shell::{self, cargo};
+use crate::{conformance, install, js, lint, tools};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The steps to run [default: all, in this order]
-    #[arg(value_parser = clap::builder::PossibleValuesParser::new(step_names()))]
+    /// The steps to run, or `quick` for those that take three minutes together [default: all, in this order]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(STEPS.iter().map(|step| step.name).chain(["quick"])))]
     steps: Vec<String>,
 }
 
@@ -24,8 +22,9 @@ struct Step {
     check: fn() -> Result<()>,
 }
 
-/// What `cargo test` starts.
-const TEST_TOOLS: &[&str] = &[
+/// The test programs that start Envoy, a database or a browser.
+const SYSTEM_TESTS: [&str; 4] = ["admin", "compatibility", "envoy", "ledger"];
+const SYSTEM_TEST_TOOLS: &[&str] = &[
     "chromium",
     "clickhouse-server",
     "envoy",
@@ -37,7 +36,7 @@ const TEST_TOOLS: &[&str] = &[
     "python",
 ];
 
-/// Quick steps come first. Those from `demo` on share one release build.
+/// The whole gate. Short steps come first, and those from `demo` on share one release build.
 const STEPS: &[Step] = &[
     Step { name: "format", tools: &[], check: lint::format },
     Step { name: "python", tools: &["ruff", "mypy"], check: lint::python },
@@ -52,31 +51,28 @@ const STEPS: &[Step] = &[
     Step { name: "clippy", tools: &[], check: lint::clippy },
     Step { name: "wasm", tools: &[], check: lint::wasm },
     Step { name: "docs", tools: &[], check: lint::docs },
-    Step { name: "tests", tools: TEST_TOOLS, check: tests },
+    Step { name: "tests", tools: &["prlimit", "faketime"], check: tests },
+    Step { name: "system-tests", tools: SYSTEM_TEST_TOOLS, check: system_tests },
     Step { name: "js", tools: &["chromium", "node", "npm"], check: js::check },
     Step { name: "core-package", tools: &[], check: install::check_core_package },
-    Step { name: "filter-conformance", tools: &["envoy", "python"], check: filter_conformance },
+    Step { name: "filter-conformance", tools: &["envoy", "python"], check: conformance::filter },
     Step { name: "demo", tools: &[], check: demo },
-    Step { name: "sidecar-conformance", tools: &["python"], check: sidecar_conformance },
+    Step { name: "sidecar-conformance", tools: &["python"], check: conformance::sidecar },
     Step { name: "hot-path", tools: &["valgrind"], check: hot_path },
     Step { name: "install", tools: &["envoy-oldest", "node", "npm", "python", "wasm-opt"], check: install::check },
 ];
 
-/// The last step. Its build runs beside all the others.
-const CARGO_INSTALL: &str = "cargo-install";
-
-fn step_names() -> impl Iterator<Item = &'static str> {
-    STEPS.iter().map(|step| step.name).chain([CARGO_INSTALL])
-}
+/// The steps of `cargo xtask test quick`: none needs a release build, a Wasm build or an outside server.
+const QUICK_STEPS: &[&str] = &["format", "python", "shell", "golden", "clippy", "tests"];
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    tools::rust_parts()?;
-    let is_chosen = |name: &str| args.steps.is_empty() || args.steps.iter().any(|chosen| chosen == name);
-    let installation = is_chosen(CARGO_INSTALL).then(CargoInstall::start);
+    shell::complete_toolchain()?;
+    let is_named = |name: &str| args.steps.iter().any(|chosen| chosen == name);
+    let is_chosen =
+        |name| args.steps.is_empty() || is_named(name) || (is_named("quick") && QUICK_STEPS.contains(&name));
     let chosen = STEPS.iter().filter(|step| is_chosen(step.name));
     // A failure does not stop the run, so that one run shows every fault.
-    let mut results: Vec<_> = chosen.map(|step| (step.name, judge(step.name, || step.run()))).collect();
-    results.extend(installation.map(|started| (CARGO_INSTALL, judge(CARGO_INSTALL, || started?.check()))));
+    let results: Vec<_> = chosen.map(|step| (step.name, step.run())).collect();
 
     println!();
     for (name, (passed, time)) in &results {
@@ -89,30 +85,38 @@ pub(crate) fn run(args: Args) -> Result<()> {
 }
 
 impl Step {
-    fn run(&self) -> Result<()> {
-        self.tools.iter().try_for_each(|name| tools::install(name).map(drop))?;
-        (self.check)()
+    /// Installs the step's tools and runs it. Gives whether it passed, and how long it took.
+    fn run(&self) -> (bool, Duration) {
+        println!("\n=== {}", self.name);
+        let start = Instant::now();
+        let check =
+            || self.tools.iter().try_for_each(|name| tools::install(name).map(drop)).and_then(|()| (self.check)());
+        // The test kit's helpers report a failure by panicking.
+        let result = catch_unwind(check).unwrap_or_else(|_| Err(anyhow!("it panicked")));
+        if let Err(error) = &result {
+            eprintln!("{} failed: {error:#}", self.name);
+        }
+        (result.is_ok(), start.elapsed())
     }
-}
-
-/// Whether a step passed, and how long it took.
-fn judge(name: &str, step: impl FnOnce() -> Result<()>) -> (bool, Duration) {
-    println!("\n=== {name}");
-    let start = Instant::now();
-    let result = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| Err(anyhow!("it panicked")));
-    if let Err(error) = &result {
-        eprintln!("{name} failed: {error:#}");
-    }
-    (result.is_ok(), start.elapsed())
 }
 
 fn golden_files() -> Result<()> {
-    shell::run(shell::command(tools::install("python")?).args(["-B", "tests/golden/derive", "--check"]))
+    shell::run(tools::python_script("tests/golden/derive")?.arg("--check"))
 }
 
+/// The unit tests, and every test program that is not one of [`SYSTEM_TESTS`].
 fn tests() -> Result<()> {
+    let metadata: Value = serde_json::from_str(&shell::output(&mut cargo("metadata --no-deps --format-version 1"))?)?;
+    let packages = metadata["packages"].as_array().into_iter().flatten();
+    let targets = packages.filter_map(|package| package["targets"].as_array()).flatten();
+    let programs = targets.filter(|target| target["kind"][0] == "test").filter_map(|target| target["name"].as_str());
+    let flags = programs.filter(|name| !SYSTEM_TESTS.contains(name)).map(|name| format!("--test={name}"));
+    shell::run(cargo("test --workspace --no-fail-fast --lib --bins").args(flags))
+}
+
+fn system_tests() -> Result<()> {
     shell::build_filter()?;
-    shell::run(&mut cargo("test --workspace --no-fail-fast"))
+    shell::run(cargo("test --workspace --no-fail-fast").args(SYSTEM_TESTS.map(|name| format!("--test={name}"))))
 }
 
 /// The README's first command.
@@ -123,18 +127,4 @@ fn demo() -> Result<()> {
 fn hot_path() -> Result<()> {
     // With the sidecar selected too, the dependencies get the features of the release build, and are not built again.
     shell::run(&mut cargo("bench --package toktally --package toktally-replay --bench instructions"))
-}
-
-fn sidecar_conformance() -> Result<()> {
-    shell::run(&mut conformance(&shell::build_sidecar(Profile::Release)?)?)
-}
-
-fn filter_conformance() -> Result<()> {
-    shell::run(conformance(&shell::build_filter()?)?.arg("--envoy").arg(tools::install("envoy")?))
-}
-
-pub(crate) fn conformance(program: &Path) -> Result<Command> {
-    let mut check = shell::command(tools::install("python")?);
-    check.args(["-B", "tests/conformance/check.py"]).arg(program);
-    Ok(check)
 }

@@ -6,26 +6,37 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use toktally_replay::Engine;
 use toktally_testkit::workspace_root;
 use wasm_bindgen_cli_support::Bindgen;
 
-use crate::dist::VERSION;
 use crate::shell::{self, cargo};
 use crate::tools;
-
-#[derive(clap::Args)]
-pub(crate) struct Args {}
-
-pub(crate) fn run(_: Args) -> Result<()> {
-    check()
-}
 
 pub(crate) fn check() -> Result<()> {
     build()?;
     shell::run(&mut npm("run --silent lint")?)?;
-    shell::run(&mut cargo("build --package toktally-replay"))?;
+    // With a test among the targets, the dependencies get the features of `cargo test`, and are not built again.
+    shell::run(&mut cargo("build --workspace --bin toktally-replay --test golden"))?;
     let replay = shell::target_folder().join("debug/toktally-replay");
-    shell::run(npm("test --silent")?.env("TOKTALLY_REPLAY", replay).env("CHROMIUM", tools::install("chromium")?))
+    shell::run(npm("test --silent")?.env("TOKTALLY_REPLAY", replay).env("CHROMIUM", tools::install("chromium")?))?;
+    for release in workspace_root().join("tests/compatibility/releases").read_dir()? {
+        let (project, engine) = (tempfile::tempdir()?, Engine::start()?);
+        fs::create_dir(project.path().join("node_modules"))?;
+        std::os::unix::fs::symlink(folder(), project.path().join("node_modules/toktally"))?;
+        shell::run(typescript_program(&release?.path().join("program.mts"), project.path())?.arg(engine.url()))?;
+    }
+    Ok(())
+}
+
+/// Compiles a user's program in a folder that has the package installed, and gives the command that runs it.
+pub(crate) fn typescript_program(source: &Path, project: &Path) -> Result<Command> {
+    fs::copy(source, project.join("main.mts"))?;
+    let mut tsc = shell::command(folder().join("node_modules/.bin/tsc"));
+    shell::run(tsc.args(["--strict", "--module", "nodenext", "main.mts"]).current_dir(project))?;
+    let mut node = shell::command(tools::install("node")?);
+    node.arg("main.mjs").current_dir(project);
+    Ok(node)
 }
 
 /// Builds the package, and writes its tarball into `out`.
@@ -49,14 +60,15 @@ pub(crate) fn npm(args: &str) -> Result<Command> {
 
 fn build() -> Result<()> {
     let manifest: Value = serde_json::from_slice(&fs::read(folder().join("package.json"))?)?;
-    ensure!(manifest["version"] == VERSION, "set the version in crates/js/npm/package.json to {VERSION}");
+    let version = env!("CARGO_PKG_VERSION");
+    ensure!(manifest["version"] == version, "set the version in crates/js/npm/package.json to {version}");
     install_dependencies()?;
     // What an earlier build left of a removed source file would be packed too.
     for stale in ["wasm", "dist"].map(|name| folder().join(name)).iter().filter(|path| path.exists()) {
         fs::remove_dir_all(stale)?;
     }
 
-    tools::rust_parts()?;
+    shell::complete_toolchain()?;
     shell::run(&mut cargo("build --release --package toktally-js --target wasm32-unknown-unknown"))?;
     // The library behind the wasm-bindgen program. Cargo.lock keeps it at the version of the bindings.
     Bindgen::new()

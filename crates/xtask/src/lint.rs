@@ -28,6 +28,7 @@ pub(crate) fn wasm() -> Result<()> {
 }
 
 pub(crate) fn docs() -> Result<()> {
+    shell::run(&mut cargo("test --workspace --doc"))?;
     shell::run(cargo("doc --package toktally-core --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))
 }
 
@@ -37,7 +38,7 @@ pub(crate) fn python() -> Result<()> {
     shell::run(command(&ruff).args(["format", "--check"]))?;
     // Scripts of different folders may share a module name, so each folder is a run of its own.
     let mut folders = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
-    for file in project_files()?.into_iter().filter(|file| has_extension(file, "py")) {
+    for file in shell::project_files()?.into_iter().filter(|file| has_extension(file, "py")) {
         folders.entry(file.with_file_name("")).or_default().push(file);
     }
     let mypy = install("mypy")?;
@@ -45,14 +46,8 @@ pub(crate) fn python() -> Result<()> {
 }
 
 pub(crate) fn shell_scripts() -> Result<()> {
-    let scripts = project_files()?.into_iter().filter(|file| has_extension(file, "sh") || starts_a_shell(file));
+    let scripts = shell::project_files()?.into_iter().filter(|file| has_extension(file, "sh") || starts_a_shell(file));
     shell::run(command(install("shellcheck")?).args(scripts))
-}
-
-/// Every file that is in Git or would be added to it, relative to the workspace's root.
-fn project_files() -> Result<Vec<PathBuf>> {
-    let listing = shell::output(command("git").args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]))?;
-    Ok(listing.split('\0').map(PathBuf::from).filter(|file| workspace_root().join(file).is_file()).collect())
 }
 
 fn has_extension(file: &Path, extension: &str) -> bool {

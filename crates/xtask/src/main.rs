@@ -1,6 +1,7 @@
 //! The project's own commands: `cargo xtask <command>`.
 
 mod bench;
+mod conformance;
 mod demo_envoy;
 mod dist;
 mod fuzz;
@@ -23,21 +24,21 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Command {
-    /// Run the whole gate, or some of its steps, after installing what they need
+    /// Run the whole gate, its quick part or some of its steps, after installing what they need
     Test(gate::Args),
     /// Check the sidecar and the filter in front of real vLLM and llama.cpp
     Live(live::Args),
     /// Install the outside programs that tests use
     Tools(tools::Args),
     /// Write the release files to target/dist
-    Dist(dist::Args),
+    Dist,
     /// Build and test the npm package
-    Js(js::Args),
+    Js,
     /// Write the Envoy filter as an OCI image
     Oci(oci::Args),
     /// Show the demo through real Envoy
     DemoEnvoy(demo_envoy::Args),
-    /// Measure the sidecar and the filter beside their peers
+    /// Measure the sidecar under many streams and large inputs, and the core alone
     Bench(bench::Args),
     /// Fuzz the core
     Fuzz(fuzz::Args),
@@ -53,9 +54,9 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Test(args) => gate::run(args),
         Command::Live(args) => live::run(args),
-        Command::Js(args) => js::run(args),
+        Command::Js => js::check(),
         Command::Tools(args) => tools::run(args),
-        Command::Dist(args) => dist::run(args),
+        Command::Dist => dist::run(),
         Command::Oci(args) => oci::run(args),
         Command::DemoEnvoy(args) => demo_envoy::run(args),
         Command::Bench(args) => bench::run(args),

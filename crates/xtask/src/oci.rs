@@ -36,7 +36,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let out = args.out.unwrap_or_else(|| shell::target_folder().join("oci"));
     write(&wasm, &out)?;
     if args.check {
-        registry::push_and_pull(&out, &wasm)?;
+        registry::push_and_pull(&out, VERSION, &wasm)?;
     }
     println!("skopeo copy oci:{}:{VERSION} docker://REGISTRY/toktally-filter:{VERSION}", out.display());
     Ok(())

@@ -1,6 +1,5 @@
 //! `cargo xtask outage-drill`: two sidecars ship to a ClickHouse server that is stopped and restarted under load.
 
-mod clickhouse;
 mod drill;
 
 use std::path::PathBuf;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use toktally_testkit::catalogue::on_path;
 use toktally_testkit::workspace_root;
 
 /// A command that runs in the workspace's root.
@@ -30,22 +31,28 @@ pub(crate) fn cargo(args: &str) -> Command {
 
 /// Runs a command to its end. Any exit status but 0 is an error.
 pub(crate) fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot start `{}`", spelled(command)))?;
-    ensure!(status.success(), "`{}` failed ({status})", spelled(command));
+    let status = command.status().with_context(|| format!("cannot start `{}`", command_line(command)))?;
+    ensure!(status.success(), "`{}` failed ({status})", command_line(command));
     Ok(())
 }
 
 /// Runs a command to its end, and gives its stdout.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output();
-    let output = output.with_context(|| format!("cannot start `{}`", spelled(command)))?;
-    ensure!(output.status.success(), "`{}` failed ({})", spelled(command), output.status);
+    let output = output.with_context(|| format!("cannot start `{}`", command_line(command)))?;
+    ensure!(output.status.success(), "`{}` failed ({})", command_line(command), output.status);
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// Where Cargo puts what it builds.
 pub(crate) fn target_folder() -> PathBuf {
     workspace_root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// Every file that is in Git or would be added to it, relative to the workspace's root.
+pub(crate) fn project_files() -> Result<Vec<PathBuf>> {
+    let listing = output(command("git").args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]))?;
+    Ok(listing.split('\0').map(PathBuf::from).filter(|file| workspace_root().join(file).is_file()).collect())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,12 +70,25 @@ pub(crate) fn build_sidecar(profile: Profile) -> Result<PathBuf> {
 
 /// Builds the Envoy filter for release, and gives the module's path.
 pub(crate) fn build_filter() -> Result<PathBuf> {
-    crate::tools::rust_parts()?;
+    complete_toolchain()?;
     run(&mut cargo("build --release --package toktally-filter --target wasm32-wasip1"))?;
     Ok(target_folder().join("wasm32-wasip1/release/toktally_filter.wasm"))
 }
 
-fn spelled(command: &Command) -> String {
+/// Adds the Wasm targets, clippy and rustfmt to the toolchain.
+pub(crate) fn complete_toolchain() -> Result<()> {
+    // A toolchain from elsewhere brings its own parts, and Cargo names any that is missing.
+    let Some(rustup) = on_path("rustup") else { return Ok(()) };
+    let installed = output(command(&rustup).args(["component", "list", "--installed"]))?;
+    for part in ["clippy", "rustfmt", "rust-std-wasm32-wasip1", "rust-std-wasm32-unknown-unknown"] {
+        if !installed.lines().any(|line| line.starts_with(part)) {
+            run(command(&rustup).args(["component", "add", part]))?;
+        }
+    }
+    Ok(())
+}
+
+fn command_line(command: &Command) -> String {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
 }

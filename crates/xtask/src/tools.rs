@@ -17,7 +17,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    rust_parts()?;
+    shell::complete_toolchain()?;
     for tool in TOOLS.iter().filter(|tool| args.names.is_empty() || args.names.iter().any(|name| name == tool.name)) {
         println!("{:<18} {}", tool.name, install(tool.name)?.display());
     }
@@ -39,17 +39,11 @@ pub(crate) fn install(name: &str) -> Result<PathBuf> {
     tool.find().with_context(|| format!("{name} was installed, but its program is not where the catalogue says"))
 }
 
-/// Adds the Wasm targets, clippy and rustfmt to the toolchain.
-pub(crate) fn rust_parts() -> Result<()> {
-    // A toolchain from elsewhere brings its own parts, and Cargo names any that is missing.
-    let Some(rustup) = on_path("rustup") else { return Ok(()) };
-    let installed = shell::output(command(&rustup).args(["component", "list", "--installed"]))?;
-    for part in ["clippy", "rustfmt", "rust-std-wasm32-wasip1", "rust-std-wasm32-unknown-unknown"] {
-        if !installed.lines().any(|line| line.starts_with(part)) {
-            shell::run(command(&rustup).args(["component", "add", part]))?;
-        }
-    }
-    Ok(())
+/// A script of the project's, run by the Python that has the tests' packages.
+pub(crate) fn python_script(path: &str) -> Result<Command> {
+    let mut python = command(install("python")?);
+    python.args(["-B", path]);
+    Ok(python)
 }
 
 /// A folder of the cache, which `fill` completes unless its stamp already says `contents`.

@@ -34,7 +34,8 @@ impl Envoy {
         Self { process: Process::spawn(&mut envoy), port, admin_port, folder }
     }
 
-    /// Runs a file of `envoy/` on free ports, in front of a loopback engine, after replacing each text of `edits`.
+    /// Runs a file of `envoy/`, or a copy of one at an absolute path, on free ports, in front of a loopback engine.
+    /// Each pair of `edits` is a text of the file and its replacement.
     #[track_caller]
     pub fn shipped(envoy: &Path, file: &str, module: &Path, engine_port: u16, edits: &[(&str, &str)]) -> Self {
         let mut text = fs::read_to_string(workspace_root().join("envoy").join(file)).expect("cannot read the file");

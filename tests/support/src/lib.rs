@@ -3,7 +3,9 @@
 //! Helpers here panic, with the program's log, where a test could only fail anyway.
 
 pub mod catalogue;
+pub mod clickhouse;
 mod envoy;
+mod filter;
 mod http;
 mod ports;
 mod process;
@@ -14,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub use catalogue::tool;
 pub use envoy::Envoy;
+pub use filter::filter_module;
 pub use http::{agent, get};
 pub use ports::free_port;
 pub use process::Process;

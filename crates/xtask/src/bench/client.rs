@@ -2,7 +2,6 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use memchr::memmem;
@@ -10,17 +9,17 @@ use serde_json::{Value, json};
 use toktally_replay::MODEL;
 use toktally_testkit::PATIENCE;
 
-use super::engine::{BURST_TOKENS, address};
-
 pub(super) const CHAT: &str = "/v1/chat/completions";
+
+/// The length of a stream that the engine writes at once.
+pub(super) const BURST_TOKENS: u64 = 4096;
 
 /// A long request is written in pieces of this size.
 const PIECE_BYTES: usize = 4096;
 
-/// A request, and the counts that its answer must have.
+/// A request, and the reasoning count that its answer must have.
 pub(super) struct Call {
     wire: Vec<u8>,
-    completion_tokens: u64,
     reasoning_tokens: u64,
 }
 
@@ -33,24 +32,24 @@ impl Call {
             plan["prompt_tokens"] = Self::PROMPT_TOKENS.into();
         }
         (plan["reasoning_tokens"], plan["answer_tokens"]) = ((tokens / 2).into(), (tokens / 2 - 2).into());
-        Self::new(stream, 200, &format!("x-replay: {plan}\r\n"), tokens, tokens / 2)
+        Self::new(stream, 200, &format!("x-replay: {plan}\r\n"), tokens / 2)
     }
 
     pub(super) fn burst() -> Self {
-        Self::new(true, 200, "", BURST_TOKENS, BURST_TOKENS / 2)
+        Self::new(true, 200, "", BURST_TOKENS / 2)
     }
 
     pub(super) fn large(request_megabytes: usize, reply_megabytes: usize) -> Self {
-        Self::new(false, request_megabytes * 200_000, &format!("x-megabytes: {reply_megabytes}\r\n"), 3, 1)
+        Self::new(false, request_megabytes * 200_000, &format!("x-megabytes: {reply_megabytes}\r\n"), 1)
     }
 
-    fn new(stream: bool, words: usize, header: &str, completion_tokens: u64, reasoning_tokens: u64) -> Self {
+    fn new(stream: bool, words: usize, header: &str, reasoning_tokens: u64) -> Self {
         let options = if stream { r#","stream":true,"stream_options":{"include_usage":true}"# } else { "" };
         let prompt = "word ".repeat(words);
         let body = format!(r#"{{"model":"{MODEL}","messages":[{{"role":"user","content":"{prompt}"}}]{options}}}"#);
         let head = format!("POST {CHAT} HTTP/1.1\r\nhost: llm\r\ncontent-type: application/json\r\n{header}");
         let wire = format!("{head}content-length: {}\r\n\r\n{body}", body.len()).into();
-        Self { wire, completion_tokens, reasoning_tokens }
+        Self { wire, reasoning_tokens }
     }
 
     /// A stream that gives a few tokens and then stays open.
@@ -61,31 +60,30 @@ impl Call {
 
 pub(super) struct Client {
     socket: TcpStream,
-    counts_reasoning: bool,
     reply: Vec<u8>,
 }
 
 impl Client {
-    pub(super) fn connect(port: u16, counts_reasoning: bool) -> Result<Self> {
-        let socket = TcpStream::connect(address(port))?;
+    pub(super) fn connect(port: u16) -> Result<Self> {
+        let socket = TcpStream::connect(("127.0.0.1", port))?;
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(PATIENCE))?;
-        Ok(Self { socket, counts_reasoning, reply: Vec::new() })
+        Ok(Self { socket, reply: Vec::new() })
     }
 
-    /// Sends a request, and gives the time until `mark` has come.
-    pub(super) fn begin(&mut self, call: &Call, mark: &str) -> Result<Duration> {
+    /// Sends a request, and reads the answer up to the text `mark`.
+    pub(super) fn begin(&mut self, call: &Call, mark: &str) -> Result<()> {
         self.reply.clear();
-        let began = Instant::now();
         call.wire.chunks(PIECE_BYTES).try_for_each(|piece| self.socket.write_all(piece))?;
         while memmem::find(&self.reply, mark.as_bytes()).is_none() {
             self.read()?;
         }
-        Ok(began.elapsed())
+        Ok(())
     }
 
-    /// Reads the rest of the answer, and checks it.
-    pub(super) fn finish(&mut self, call: &Call) -> Result<()> {
+    /// Sends a request, reads the whole answer, and checks it.
+    pub(super) fn ask(&mut self, call: &Call) -> Result<()> {
+        self.begin(call, "\r\n\r\n")?;
         let head_end = memmem::find(&self.reply, b"\r\n\r\n").map_or(0, |at| at + 4);
         let head = String::from_utf8_lossy(&self.reply[..head_end]).to_lowercase();
         ensure!(head.starts_with("http/1.1 200"), "a request failed: {head}");
@@ -94,17 +92,9 @@ impl Client {
             self.read()?;
         }
         let tail = String::from_utf8_lossy(&self.reply[self.reply.len().saturating_sub(8192)..]).replace(' ', "");
-        let wanted = match self.counts_reasoning {
-            true => format!("\"reasoning_tokens\":{}", call.reasoning_tokens),
-            false => format!("\"completion_tokens\":{}", call.completion_tokens),
-        };
+        let wanted = format!("\"reasoning_tokens\":{}", call.reasoning_tokens);
         ensure!([",", "}"].iter().any(|end| tail.contains(&format!("{wanted}{end}"))), "no {wanted} in: {tail}");
         Ok(())
-    }
-
-    pub(super) fn ask(&mut self, call: &Call) -> Result<()> {
-        self.begin(call, "\r\n\r\n")?;
-        self.finish(call)
     }
 
     fn read(&mut self) -> Result<()> {

@@ -1,16 +1,12 @@
 //! The replay engine, in a process of its own. It sends ids and usage only when asked, so a proxy pays for what
 //! it adds to a request.
 
-use std::net::SocketAddr;
-
 use anyhow::Result;
 use serde_json::json;
 use toktally_replay::{Engine, Identity, Reply, Request, Script, Synthetic};
 use toktally_testkit::{Process, free_port};
 
-use super::client::{CHAT, Call};
-
-pub(super) const BURST_TOKENS: u64 = 4096;
+use super::client::{BURST_TOKENS, CHAT, Call};
 
 pub(super) struct EngineProcess {
     pub(super) port: u16,
@@ -21,16 +17,12 @@ impl EngineProcess {
     pub(super) fn start() -> Result<Self> {
         let port = free_port();
         let mut command = std::process::Command::new(std::env::current_exe()?);
-        let mut process = Process::spawn(command.args(["bench", "--be-the-engine-on", &port.to_string()]));
+        let mut process = Process::spawn(command.args(["bench", "--serve-engine-on", &port.to_string()]));
         process.wait_until("the engine", || {
-            Request::get("/bench/ready").send(address(port)).is_ok_and(|it| it.status == 204)
+            Request::get("/bench/ready").send(([127, 0, 0, 1], port).into()).is_ok_and(|it| it.status == 204)
         });
         Ok(Self { port, _process: process })
     }
-}
-
-pub(super) fn address(port: u16) -> SocketAddr {
-    ([127, 0, 0, 1], port).into()
 }
 
 /// Requests with an `x-replay` header get the answer that it describes. The others are answered here.

@@ -40,7 +40,7 @@ pub(crate) fn run(binary: &Path, rounds: u32, longest_round: Duration) -> Result
 
 /// The ids of the requests whose answers arrived whole.
 fn load_and_kill(sidecar: &mut Sidecar, round: u32, length: Duration) -> Vec<String> {
-    let address = SocketAddr::from(([127, 0, 0, 1], sidecar.port()));
+    let address = sidecar.addr();
     let (answered, killed) = (Mutex::new(Vec::new()), AtomicBool::new(false));
     let answers = || answered.lock().expect("no client panics");
     thread::scope(|threads| {

@@ -10,9 +10,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use toktally_replay::{Engine, MODEL};
+use toktally_testkit::clickhouse::{ClickHouse, PASSWORD};
 use toktally_testkit::{Sidecar, agent, get, wait_until};
-
-use super::clickhouse::{ClickHouse, PASSWORD};
 
 const TABLE: &str = "toktally_usage";
 const COUNTS: [&str; 3] = ["prompt_tokens", "completion_tokens", "reasoning_tokens"];

@@ -4,7 +4,7 @@
 mod traffic;
 
 use std::collections::HashSet;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use serde_json::Value;
 use toktally_replay::{Engine, MODEL};
 use toktally_testkit::{Envoy, Sidecar};
 
-use self::traffic::{Client, Tally};
+use self::traffic::{Client, Totals};
 use crate::shell::{self, Profile};
 use crate::tools;
 
@@ -64,7 +64,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
             resident_kib(host.pid)
         };
         let memory: Result<Vec<u64>> = (0..MEMORY_SAMPLES).map(sample).collect();
-        let mut sent = Tally::default();
+        let mut sent = Totals::default();
         for client in clients {
             sent.add(&client.join().map_err(|_| anyhow!("a client panicked"))??);
         }
@@ -78,7 +78,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         sent.requests(),
         totals.requests
     );
-    sent.add(&Tally::tokens(totals.prompt_tokens, totals.completion_tokens, totals.reasoning_tokens));
+    sent.add(&Totals::tokens(totals.prompt_tokens, totals.completion_tokens, totals.reasoning_tokens));
     check_records(&host, &sent)?;
     check_memory(&memory)
 }
@@ -92,8 +92,7 @@ fn start(args: &Args, engine: &Engine) -> Result<Host> {
     Ok(match args.host {
         Kind::Sidecar => {
             let sidecar = Sidecar::start(program, &engine.url(), &[]);
-            let addr = (Ipv4Addr::LOCALHOST, sidecar.port()).into();
-            Host { addr, pid: sidecar.pid(), records: Box::new(move || sidecar.records()) }
+            Host { addr: sidecar.addr(), pid: sidecar.pid(), records: Box::new(move || sidecar.records()) }
         }
         Kind::Envoy => {
             let edits = [("Qwen/Qwen3-8B", MODEL)];
@@ -104,15 +103,15 @@ fn start(args: &Args, engine: &Engine) -> Result<Host> {
     })
 }
 
-fn check_records(host: &Host, sent: &Tally) -> Result<()> {
+fn check_records(host: &Host, sent: &Totals) -> Result<()> {
     let deadline = Instant::now() + RECORD_PATIENCE;
     let mut records = Vec::new();
     while (records.len() as u64) < sent.requests() && Instant::now() < deadline {
         thread::sleep(Duration::from_secs(1));
         records = (host.records)();
     }
-    let mut recorded = Tally::default();
-    records.iter().for_each(|record| recorded.add(&Tally::of_record(record)));
+    let mut recorded = Totals::default();
+    records.iter().for_each(|record| recorded.add(&Totals::of_record(record)));
     println!("sent     {sent}\nrecorded {recorded}");
     ensure!(recorded == *sent, "the records differ from what was sent");
     for key in ["id", "request_id"] {

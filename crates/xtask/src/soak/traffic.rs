@@ -13,9 +13,9 @@ const COLUMNS: [&str; 6] = ["completed", "aborted", "failed", "prompt_tokens", "
 
 /// Requests by outcome, and tokens, in the order of [`COLUMNS`].
 #[derive(Default, PartialEq)]
-pub(super) struct Tally([u64; 6]);
+pub(super) struct Totals([u64; 6]);
 
-impl Tally {
+impl Totals {
     pub(super) fn tokens(prompt: u64, completion: u64, reasoning: u64) -> Self {
         Self([0, 0, 0, prompt, completion, reasoning])
     }
@@ -33,7 +33,7 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Totals {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "requests {}", self.requests())?;
         COLUMNS.iter().zip(self.0).try_for_each(|(column, count)| write!(out, ", {column} {count}"))
@@ -45,20 +45,20 @@ pub(super) struct Client<'a> {
     host: SocketAddr,
     engine: &'a Engine,
     /// Its requests, and the tokens of scripted replies. The engine counts those of synthetic ones.
-    sent: Tally,
+    sent: Totals,
 }
 
 impl<'a> Client<'a> {
     pub(super) fn new(number: u64, host: SocketAddr, engine: &'a Engine) -> Self {
-        Self { number, host, engine, sent: Tally::default() }
+        Self { number, host, engine, sent: Totals::default() }
     }
 
-    pub(super) fn run_until(mut self, end: Instant) -> Result<Tally> {
+    pub(super) fn run_until(mut self, end: Instant) -> Result<Totals> {
         let mut turn = self.number * 1000;
         while Instant::now() < end {
             let id = format!("soak-{}-{turn}", self.number);
             let outcome = self.send(&id, turn).with_context(|| format!("request {id}"))?;
-            self.sent.add(&Tally::of_record(&json!({"outcome": outcome})));
+            self.sent.add(&Totals::of_record(&json!({"outcome": outcome})));
             turn += 1;
             std::thread::sleep(PAUSE);
         }
@@ -122,7 +122,7 @@ impl<'a> Client<'a> {
             has_all && leaves
         })?;
         ensure!(!answer.complete, "a broken stream ended cleanly");
-        self.sent.add(&Tally::tokens(plan.prompt_tokens, 1 + thought, thought));
+        self.sent.add(&Totals::tokens(plan.prompt_tokens, 1 + thought, thought));
         Ok(())
     }
 

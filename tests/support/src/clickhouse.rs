@@ -1,21 +1,24 @@
-//! A real ClickHouse server on loopback, with its data in a temporary folder. The sidecar's tests use it too.
+//! A real ClickHouse server on loopback, with its data in a temporary folder.
 
 use std::process::Command;
 
 use tempfile::TempDir;
-use toktally_testkit::{Process, agent, free_port, tool};
 
-pub(crate) const PASSWORD: &str = "drill-password";
+use crate::{Process, agent, free_port, tool};
 
-pub(crate) struct ClickHouse {
-    pub(crate) process: Process,
+/// That of the user `default`.
+pub const PASSWORD: &str = "drill-password";
+
+/// A running server. Dropping it kills it and removes its data.
+pub struct ClickHouse {
+    pub process: Process,
     command: Command,
     port: u16,
     _folder: TempDir,
 }
 
 impl ClickHouse {
-    pub(crate) fn start() -> Self {
+    pub fn start() -> Self {
         let (folder, port) = (TempDir::new().expect("cannot create a folder"), free_port());
         let config = format!(
             "<yandex>
@@ -39,18 +42,18 @@ impl ClickHouse {
     }
 
     /// Starts it again on the same port and data.
-    pub(crate) fn restart(&mut self) {
+    pub fn restart(&mut self) {
         self.process.kill();
         self.process = Process::spawn(&mut self.command);
         self.process.wait_for_url(&self.url());
     }
 
-    pub(crate) fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
 
     /// A statement's output, or ClickHouse's complaint.
-    pub(crate) fn query(&self, sql: &str) -> anyhow::Result<String> {
+    pub fn query(&self, sql: &str) -> anyhow::Result<String> {
         let request = agent().post(self.url()).header("x-clickhouse-user", "default");
         let mut response = request.header("x-clickhouse-key", PASSWORD).send(sql)?;
         let text = response.body_mut().with_config().read_to_string()?;
@@ -59,7 +62,7 @@ impl ClickHouse {
     }
 
     /// The different records in a table; 0 while it does not exist.
-    pub(crate) fn count(&self, table: &str) -> u64 {
+    pub fn count(&self, table: &str) -> u64 {
         let text = self.query(&format!("SELECT count() FROM {table} FINAL")).unwrap_or_default();
         text.trim().parse().unwrap_or(0)
     }

@@ -1,4 +1,4 @@
-//! The main job of every host: a streamed answer gains its reasoning count and timings, and leaves a record.
+//! What every installed host must do: a streamed answer gains its reasoning count and timings, and leaves a record.
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
