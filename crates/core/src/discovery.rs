@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::profile::Learned;
+use crate::engine::{Capabilities, Extension, GENERIC};
+use crate::policy::DiscoveredModel;
 use crate::rules::markers::Vocabulary;
 use crate::{Engine, Settings};
 
 /// The most models of one engine whose markers are looked up. Adapters share their parent's, and do not count.
 const MAX_MODELS: usize = 64;
-/// The last version whose `stream_options` asks for usage by itself.
-const OLD_VLLM: (u32, u32) = (0, 16);
 
 /// vLLM refuses this before it generates anything: for `background` if it stores no responses, and else for the id.
 const STORE_PROBE: &str = r#"{"input":"","background":true,"previous_response_id":"resp_toktally_probe"}"#;
@@ -48,9 +47,8 @@ pub struct Probe {
 pub struct Findings {
     /// The one model that was asked about, if it was not all of them.
     pub(crate) only: Option<String>,
-    pub(crate) llama_cpp: bool,
+    pub(crate) engine: Capabilities,
     pub(crate) stores_responses: Option<bool>,
-    vllm: bool,
     version: Option<String>,
     models: Vec<Model>,
 }
@@ -142,8 +140,9 @@ impl Discovery {
                 self.settings.model_names().filter(|_| only.is_none()).map(|name| named(Some(name.to_owned()))),
             );
         }
-        self.findings =
-            Findings { only, llama_cpp: owner.as_deref() == Some("llamacpp"), stores_responses, vllm, version, models };
+        let owner = if vllm { "vllm" } else { owner.as_deref().filter(|owner| *owner != "vllm").unwrap_or_default() };
+        let engine = Capabilities::recognise(owner, version.as_deref().and_then(major_and_minor));
+        self.findings = Findings { only, engine, stores_responses, version, models };
         Ok(())
     }
 
@@ -166,9 +165,9 @@ impl Discovery {
         if let Some(vocabulary) = earlier.iter().find(is_same).and_then(|other| other.vocabulary.clone()) {
             return Ok(vocabulary);
         }
-        let is_vllm = engine == Engine::Vllm || (engine == Engine::Auto && self.findings.vllm);
+        let gives_ids = Capabilities::choose(engine, self.findings.engine).accepts(Extension::ReturnTokenIds);
         let is_within_limit = earlier.iter().filter(|other| other.parent.is_none()).count() < MAX_MODELS;
-        let Some(scheme) = reasoning.scheme.filter(|_| is_vllm && is_within_limit) else {
+        let Some(scheme) = reasoning.scheme.filter(|_| gives_ids && is_within_limit) else {
             return Ok(Vocabulary::new());
         };
         scheme.learn(|text| Ok(spelled_ids(self.tokenize(model.name.as_deref(), text)?, text).unwrap_or_default()))
@@ -198,10 +197,16 @@ fn spelled_ids(answer: &Value, text: &str) -> Option<Vec<u32>> {
     answer.get("tokens")?.as_array()?.iter().map(|id| u32::try_from(id.as_u64()?).ok()).collect()
 }
 
+fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split('.').map(|part| part.parse().ok());
+    // A build from source with no tags calls itself 0.1.
+    Some((numbers.next()??, numbers.next()??)).filter(|&version| version > (0, 1))
+}
+
 impl Findings {
     /// [`Engine::Vllm`] or [`Engine::Generic`].
     pub fn engine(&self) -> Engine {
-        if self.vllm { Engine::Vllm } else { Engine::Generic }
+        self.engine.setting
     }
 
     /// The engine's version, if it tells.
@@ -220,16 +225,11 @@ impl Findings {
     }
 
     /// What was learned, by model.
-    pub(crate) fn learned(&self, settings: &Settings) -> Vec<(Option<String>, Learned)> {
-        let mut numbers =
-            self.version.iter().flat_map(|version| version.split('.')).map(|part| part.parse::<u32>().ok());
-        let version = numbers.next().flatten().zip(numbers.next().flatten());
-        // A build from source with no tags calls itself 0.1.
-        let old_vllm = version.filter(|&version| self.vllm && version > (0, 1)).map(|version| version <= OLD_VLLM);
-        let learned = |vocabulary: Option<&Vocabulary>| Learned {
-            vllm: self.vllm,
-            llama_cpp: self.llama_cpp,
-            old_vllm,
+    pub(crate) fn learned(&self, settings: &Settings) -> Vec<(Option<String>, DiscoveredModel)> {
+        let knows_version = self.engine != GENERIC && self.version().and_then(major_and_minor).is_some();
+        let learned = |vocabulary: Option<&Vocabulary>| DiscoveredModel {
+            engine: self.engine,
+            knows_version,
             stores_responses: self.stores_responses,
             vocabulary: vocabulary.cloned().unwrap_or_default(),
         };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::account::{Account, Clock, TextToCount};
 use crate::budget::Share;
+use crate::engine::Extension;
 use crate::identity::label;
 use crate::request::{self, Plan};
 use crate::response::{Response, ResponsePlan};
@@ -80,7 +81,8 @@ impl Exchange {
             request::Body::new(route, content_type, is_encoded, may_restream, settings.limits.held_bytes_per_request);
         let rewrites_request = match route.api() {
             Api::Chat | Api::Completions => true,
-            Api::Responses | Api::Transcription | Api::Translation => meter.serves_vllm(),
+            Api::Responses => meter.may_add(Extension::ResponseMessages),
+            Api::Transcription | Api::Translation => meter.may_add(Extension::AudioUsage),
             _ => false,
         };
         let plan = Plan { api: route.api(), ..Plan::default() };
@@ -93,7 +95,7 @@ impl Exchange {
             request_fault: body.fault(),
             request: Some(body),
             response: None,
-            account: Account::new(plan, meter.treatment(None).clone(), settings.clone(), Clock::new(start.now)),
+            account: Account::new(plan, meter.policy(None).clone(), settings.clone(), Clock::new(start.now)),
             share: Share::new(meter.budget()),
             meter,
         }
@@ -111,14 +113,14 @@ impl Exchange {
         for step in input.chunks(STEP_BYTES) {
             let target = if self.rewrites_request { &mut *out } else { &mut aside };
             body.feed(step, target, &mut |ask| {
-                let (treatment, settings) = (self.meter.treatment(ask.model()), self.meter.settings());
-                let plan = Plan::new(self.route, ask, treatment, settings, self.may_restream);
+                let (policy, settings) = (self.meter.policy(ask.model()), self.meter.settings());
+                let plan = Plan::new(self.route, ask, policy, settings, self.may_restream);
                 self.model = ask.model().map(|name| label(name.to_owned()));
                 self.request_fault = plan.uncountable;
                 if self.response.is_some() {
                     self.account.plan = plan.too_late();
                 } else {
-                    self.account = Account::new(plan, treatment.clone(), settings.clone(), self.account.clock);
+                    self.account = Account::new(plan, policy.clone(), settings.clone(), self.account.clock);
                 }
                 self.account.plan
             });

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::budget::Budget;
-use crate::profile::{Knowledge, Treatment};
+use crate::engine::Extension;
+use crate::policy::{KnownModels, ModelPolicy};
 use crate::route::Route;
 use crate::rules::markers::Vocabulary;
 use crate::{Discovery, Exchange, Findings, Profile, Settings, Start};
@@ -23,9 +24,9 @@ pub struct Meter(Arc<Inner>);
 struct Inner {
     settings: Arc<Settings>,
     budget: Arc<Budget>,
-    knowledge: Knowledge,
-    treatments: BTreeMap<String, Arc<Treatment>>,
-    unnamed: Arc<Treatment>,
+    known: KnownModels,
+    policies: BTreeMap<String, Arc<ModelPolicy>>,
+    unnamed: Arc<ModelPolicy>,
     restream: bool,
     fast_path: bool,
     /// Whether the engine reports its own times, which leaves `restream` nothing to gain.
@@ -36,13 +37,13 @@ struct Inner {
 impl Meter {
     /// A meter that knows only its settings. It takes an `auto` engine for `generic` until it has findings.
     pub fn new(settings: Settings) -> Self {
-        let knowledge = Knowledge::default();
+        let known = KnownModels::default();
         let inner = Inner {
             budget: Arc::new(Budget::new(settings.limits.held_bytes_total)),
-            unnamed: Arc::new(Treatment::new(&settings, &knowledge, None)),
+            unnamed: Arc::new(ModelPolicy::new(&settings, &known, None)),
             settings: Arc::new(settings),
-            knowledge,
-            treatments: BTreeMap::new(),
+            known,
+            policies: BTreeMap::new(),
             restream: false,
             fast_path: true,
             engine_has_times: Arc::default(),
@@ -71,7 +72,7 @@ impl Meter {
     /// Whether the engine stores responses is asked only if this meter does not know, since vLLM logs that probe as a
     /// refused request. After a restart of the engine, start from a meter without findings.
     pub fn discovery(&self, model: Option<&str>) -> Discovery {
-        Discovery::new(self.0.settings.clone(), model, self.treatment(model).stores_responses)
+        Discovery::new(self.0.settings.clone(), model, self.policy(model).stores_responses)
     }
 
     /// Findings about all models replace all earlier ones. Findings about one model replace only that model's.
@@ -79,11 +80,11 @@ impl Meter {
     pub fn with_findings(&self, findings: &Findings) -> Self {
         self.changed(|inner| {
             if findings.only.is_none() && inner.findings.as_ref() != Some(findings) {
-                inner.knowledge.engines.clear();
-                inner.engine_has_times = Arc::new(AtomicBool::new(findings.llama_cpp));
+                inner.known.engines.clear();
+                inner.engine_has_times = Arc::new(AtomicBool::new(findings.engine.reports_times));
                 inner.findings = Some(findings.clone());
             }
-            inner.knowledge.engines.extend(findings.learned(&inner.settings));
+            inner.known.engines.extend(findings.learned(&inner.settings));
         })
     }
 
@@ -99,7 +100,7 @@ impl Meter {
             let Ok(found) = scheme.learn(|text| Ok::<_, Infallible>(encode(text)));
             vocabulary.extend(found);
         }
-        self.changed(|inner| drop(inner.knowledge.tokenizers.insert(model.map(str::to_owned), vocabulary)))
+        self.changed(|inner| drop(inner.known.tokenizers.insert(model.map(str::to_owned), vocabulary)))
     }
 
     /// Whether non-streaming requests are streamed from the engine and assembled, so that our clock can time them.
@@ -120,27 +121,27 @@ impl Meter {
 
     /// How the requests for a model are treated. `None` is a request that names no model.
     pub fn profile(&self, model: Option<&str>) -> Profile {
-        self.treatment(model).profile.clone()
+        self.policy(model).profile.clone()
     }
 
     fn changed(&self, change: impl FnOnce(&mut Inner)) -> Self {
         let mut inner = Inner::clone(&self.0);
         change(&mut inner);
-        let Inner { settings, knowledge, .. } = &inner;
-        let treatment = |name| Arc::new(Treatment::new(settings, knowledge, name));
-        let names = knowledge.engines.keys().chain(knowledge.tokenizers.keys()).flatten().map(String::as_str);
-        let treatments =
-            names.chain(settings.model_names()).map(|name| (name.to_owned(), treatment(Some(name)))).collect();
-        let unnamed = treatment(None);
-        Self(Arc::new(Inner { treatments, unnamed, ..inner }))
+        let Inner { settings, known, .. } = &inner;
+        let policy = |name| Arc::new(ModelPolicy::new(settings, known, name));
+        let names = known.engines.keys().chain(known.tokenizers.keys()).flatten().map(String::as_str);
+        let policies = names.chain(settings.model_names()).map(|name| (name.to_owned(), policy(Some(name)))).collect();
+        let unnamed = policy(None);
+        Self(Arc::new(Inner { policies, unnamed, ..inner }))
     }
 
-    pub(crate) fn treatment(&self, model: Option<&str>) -> &Arc<Treatment> {
-        model.and_then(|name| self.0.treatments.get(name)).unwrap_or(&self.0.unnamed)
+    pub(crate) fn policy(&self, model: Option<&str>) -> &Arc<ModelPolicy> {
+        model.and_then(|name| self.0.policies.get(name)).unwrap_or(&self.0.unnamed)
     }
 
-    pub(crate) fn serves_vllm(&self) -> bool {
-        self.0.treatments.values().chain([&self.0.unnamed]).any(|treatment| treatment.vllm)
+    /// Whether the engine of any model accepts this extension.
+    pub(crate) fn may_add(&self, extension: Extension) -> bool {
+        self.0.policies.values().chain([&self.0.unnamed]).any(|policy| policy.engine.accepts(extension))
     }
 
     pub(crate) fn settings(&self) -> &Arc<Settings> {

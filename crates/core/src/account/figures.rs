@@ -42,7 +42,7 @@ impl Account {
     pub(crate) fn has_usage_by_choice(&self) -> bool {
         let reports = self.reported.finals.count;
         let has_shown_it = reports > 1 || (self.streaming && !self.all_choices_finished());
-        self.plan.choices > 1 && reports > 0 && (self.treatment.llama_cpp || has_shown_it)
+        self.plan.choices > 1 && reports > 0 && (self.policy.engine.final_usage_is_per_choice || has_shown_it)
     }
 
     fn usage_of_all_choices(&self) -> Figures {
@@ -61,8 +61,9 @@ impl Account {
     /// The prompt and completion counts, and the engine's reasoning count that goes with them.
     fn usage(&self) -> (Figures, Option<u64>) {
         let (reported, tokens) = (&self.reported, &self.tokens);
-        let per_choice =
-            self.plan.choices > 1 && !reported.is_final && (self.treatment.vllm || self.plan.running_usage);
+        let per_choice = self.plan.choices > 1
+            && !reported.is_final
+            && (self.policy.engine.running_usage_is_per_choice || self.plan.running_usage);
         let (prompt, completion, reasoning) = match reported.completion {
             Some(_) if per_choice => (tokens.prompt(), Some(tokens.running().0), tokens.running().1),
             _ => (reported.prompt(), reported.all_generated(), reported.reasoning),
@@ -95,7 +96,7 @@ impl Account {
         let label = |count: Option<u64>, source| count.map(|count| (count, source));
         label(by_ids, ReasoningSource::TokenIds)
             .or(label(engines.filter(|&count| count > 0), ReasoningSource::Engine))
-            .or(label(by_text.filter(|_| self.treatment.tags.is_some()), ReasoningSource::Tokenizer))
+            .or(label(by_text.filter(|_| self.policy.tags.is_some()), ReasoningSource::Tokenizer))
             .or(label(engines.filter(|_| !may_have_thought), ReasoningSource::Engine))
     }
 
@@ -107,7 +108,7 @@ impl Account {
         let figures = self.figures();
         let estimates = figures.usage_source == UsageSource::Estimate;
         let has_reasoning = figures.reasoning_source == ReasoningSource::TokenIds || figures.reasoning > Some(0);
-        let tags = self.treatment.tags.as_ref().filter(|_| self.dialect.reasoning_keys.is_some());
+        let tags = self.policy.tags.as_ref().filter(|_| self.dialect.reasoning_keys.is_some());
         if !estimates && (has_reasoning || tags.is_none() || figures.completion.is_none()) {
             return None;
         }

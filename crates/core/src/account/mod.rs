@@ -18,7 +18,7 @@ use self::transcript::Transcript;
 use crate::dialect::{Dialect, Facts, Meaning, Node, api_of_id};
 use crate::identity::label;
 use crate::json::unescape;
-use crate::profile::Treatment;
+use crate::policy::ModelPolicy;
 use crate::request::Plan;
 use crate::skip::Skip;
 use crate::{Api, Settings};
@@ -58,7 +58,7 @@ impl Listener for () {}
 pub(crate) struct Account {
     pub(crate) plan: Plan,
     pub(crate) dialect: &'static Dialect,
-    pub(crate) treatment: Arc<Treatment>,
+    pub(crate) policy: Arc<ModelPolicy>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) reported: Reported,
     pub(crate) clock: Clock,
@@ -74,17 +74,17 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub(crate) fn new(plan: Plan, treatment: Arc<Treatment>, settings: Arc<Settings>, clock: Clock) -> Self {
+    pub(crate) fn new(plan: Plan, policy: Arc<ModelPolicy>, settings: Arc<Settings>, clock: Clock) -> Self {
         let dialect = Dialect::of(plan.api);
-        let markers = treatment.markers.clone().filter(|_| dialect.reasoning_keys.is_some());
+        let markers = policy.markers.clone().filter(|_| dialect.reasoning_keys.is_some());
         // An echo would be counted as output.
-        let keeps_text = treatment.has_tokenizer && dialect.generates && !(plan.echoes && plan.api == Api::Completions);
+        let keeps_text = policy.has_tokenizer && dialect.generates && !(plan.echoes && plan.api == Api::Completions);
         Self {
             tokens: Tokens::new(markers, &plan, settings.limits.choices),
             transcript: Transcript::new(keeps_text, &settings.limits),
             plan,
             dialect,
-            treatment,
+            policy,
             settings,
             reported: Reported::default(),
             clock,
@@ -172,7 +172,7 @@ impl Listener for Account {
             self.skip(Skip::TooManyChoices);
         }
         // Once a stream's ids are coming, they count everything that its text could.
-        if self.streaming && output.ids.is_some() && (self.tokens.counts_reasoning() || self.treatment.tags.is_none()) {
+        if self.streaming && output.ids.is_some() && (self.tokens.counts_reasoning() || self.policy.tags.is_none()) {
             self.transcript.discard();
         }
         self.transcript.add(output);

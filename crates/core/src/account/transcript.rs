@@ -2,7 +2,7 @@
 
 use super::Output;
 use crate::json::unescape;
-use crate::profile::Tags;
+use crate::policy::Tags;
 use crate::settings::Limits;
 
 /// Enough of a text to tell whether it is empty, or starts with a thought's tag.

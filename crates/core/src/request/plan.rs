@@ -2,8 +2,9 @@
 
 use super::ask::{Ask, Field, Flag, Value};
 use crate::Api;
+use crate::engine::Extension;
 use crate::json::Kind;
-use crate::profile::Treatment;
+use crate::policy::ModelPolicy;
 use crate::route::Route;
 use crate::rules::reasoning::Switches;
 use crate::settings::Settings;
@@ -16,7 +17,7 @@ pub(crate) enum Hiding {
     No,
     Yes,
     /// On vLLM 0.16, `stream_options` without `include_usage` asks for usage.
-    UnlessOldVllm,
+    UnlessImplied,
 }
 
 /// The default adds nothing, as for a request that could not be read.
@@ -44,7 +45,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(route: Route, ask: &Ask, treatment: &Treatment, settings: &Settings, may_restream: bool) -> Self {
+    pub(crate) fn new(route: Route, ask: &Ask, policy: &ModelPolicy, settings: &Settings, may_restream: bool) -> Self {
         let api = if route == Route::Invocations { ask.invoked_api() } else { route.api() };
         let prompts = if api == Api::Completions { ask.prompts() } else { 1 };
         let mut plan = Self {
@@ -64,10 +65,12 @@ impl Plan {
             Api::Chat | Api::Completions => {
                 plan.restreams =
                     may_restream && route == Route::Api(api) && ask.spilled.is_none() && ask.streams_alike();
-                plan.add_to_completion(ask, treatment);
+                plan.add_to_completion(ask, policy);
             }
-            Api::Responses => plan.add_to_response(ask, treatment),
-            Api::Transcription | Api::Translation if plan.stream && treatment.vllm => plan.add_usage(ask),
+            Api::Responses => plan.add_to_response(ask, policy),
+            Api::Transcription | Api::Translation if plan.stream && policy.engine.accepts(Extension::AudioUsage) => {
+                plan.add_usage(ask)
+            }
             _ => {}
         }
         plan.uncountable = plan.uncountable.or(plan.obstacle(ask, settings));
@@ -95,22 +98,23 @@ impl Plan {
         }
     }
 
-    fn add_to_completion(&mut self, ask: &Ask, treatment: &Treatment) {
+    fn add_to_completion(&mut self, ask: &Ask, policy: &ModelPolicy) {
         let streams = self.stream || self.restreams;
         if streams {
             self.add_usage(ask);
         }
         // Changing a member that has gone out means repeating its key, which only vLLM is known to accept.
         let may_repeat_key = ask.spilled.is_some() && ask.span(Field::StreamOptions).is_some();
-        if self.adds_usage && may_repeat_key && !treatment.vllm {
+        if self.adds_usage && may_repeat_key && !policy.engine.takes_repeated_keys {
             (self.adds_usage, self.hides_usage, self.uncountable) = (false, Hiding::No, ask.spilled);
         }
         let wants_ids = match self.api {
-            Api::Chat => streams || treatment.wants_ids,
+            Api::Chat => streams || policy.wants_ids,
             // With `echo`, ids take the place of the echoed text.
             _ => streams && !self.echoes,
         };
-        self.adds_ids = treatment.vllm && wants_ids && can_turn_on(ask, Field::ReturnTokenIds);
+        self.adds_ids =
+            policy.engine.accepts(Extension::ReturnTokenIds) && wants_ids && can_turn_on(ask, Field::ReturnTokenIds);
     }
 
     fn add_usage(&mut self, ask: &Ask) {
@@ -118,23 +122,24 @@ impl Plan {
         self.adds_usage = (has_options || !ask.has(Field::StreamOptions)) && can_turn_on(ask, Field::IncludeUsage);
         self.hides_usage = match ask.flag(Field::IncludeUsage) {
             _ if !self.adds_usage || self.restreams => Hiding::No,
-            Flag::Absent if has_options => Hiding::UnlessOldVllm,
+            Flag::Absent if has_options => Hiding::UnlessImplied,
             _ => Hiding::Yes,
         };
     }
 
     /// A stored response would keep the messages that we ask for, and show them when it is fetched.
-    fn add_to_response(&mut self, ask: &Ask, treatment: &Treatment) {
+    fn add_to_response(&mut self, ask: &Ask, policy: &ModelPolicy) {
         let stored = match ask.flag(Field::Store) {
-            Flag::On | Flag::Invalid => treatment.stores_responses.unwrap_or(true),
+            Flag::On | Flag::Invalid => policy.stores_responses.unwrap_or(true),
             Flag::Off | Flag::Null => false,
             // By default vLLM stores nothing. Where a wrong guess would keep a hidden thought, we do not guess.
-            Flag::Absent => {
-                treatment.stores_responses.unwrap_or(ask.has(Field::PreviousResponse) || self.hides_reasoning)
-            }
+            Flag::Absent => policy.stores_responses.unwrap_or(ask.has(Field::PreviousResponse) || self.hides_reasoning),
         };
         let kept = stored || ask.is_on(Field::Background);
-        self.adds_ids = treatment.vllm && treatment.wants_ids && !kept && can_turn_on(ask, Field::ResponseMessages);
+        self.adds_ids = policy.engine.accepts(Extension::ResponseMessages)
+            && policy.wants_ids
+            && !kept
+            && can_turn_on(ask, Field::ResponseMessages);
     }
 
     pub(crate) fn hides_anything(&self) -> bool {

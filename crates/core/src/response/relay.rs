@@ -4,6 +4,7 @@ use super::amend;
 use super::document::Document;
 use crate::account::Account;
 use crate::dialect::{Facts, Meaning, Node};
+use crate::engine::{Capabilities, VLLM_0_16};
 use crate::json::{Edits, Kind};
 use crate::request::Hiding;
 use crate::{Api, TimingsStyle, UsageSource};
@@ -92,7 +93,7 @@ impl Relay {
         // vLLM always sends a usage chunk. Other engines may have put their last usage on the finish chunk.
         let waits = facts.finishes()
             && account.all_choices_finished()
-            && (hides_usage || (shows_usage && !account.treatment.vllm));
+            && (hides_usage || (shows_usage && !account.policy.engine.always_sends_usage_chunk));
         if plan.timings_per_token && !waits && !facts.has(Node::Timings) {
             let figures = account.figures();
             if figures.usage_source != UsageSource::Estimate && figures.completion > Some(0) {
@@ -116,18 +117,18 @@ impl Relay {
             && has_empty_delta(facts)
             && !facts.has(Node::FinishReason)
             && facts.has(Node::OutputIds)
-            && (!facts.has(Node::Logprobs) || self.is_old(account))
+            && (!facts.has(Node::Logprobs) || self.engine(account).skips_logprobs_without_text)
     }
 
-    fn is_old(&self, account: &Account) -> bool {
-        account.treatment.old_vllm.or(self.looks_old).unwrap_or(false)
+    fn engine(&self, account: &Account) -> Capabilities {
+        if self.looks_old == Some(true) && !account.policy.knows_version { VLLM_0_16 } else { account.policy.engine }
     }
 
     fn hides_usage(&self, account: &Account) -> bool {
         match account.plan.hides_usage {
             Hiding::No => false,
             Hiding::Yes => true,
-            Hiding::UnlessOldVllm => !self.is_old(account),
+            Hiding::UnlessImplied => !self.engine(account).options_imply_usage,
         }
     }
 

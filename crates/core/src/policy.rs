@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use crate::engine::{Capabilities, GENERIC};
 use crate::rules::markers::{Markers, Vocabulary};
 use crate::rules::parsers::Rule;
 use crate::settings::Reasoning;
@@ -22,12 +23,12 @@ pub struct Profile {
     pub token_ids: BTreeMap<String, Vec<u32>>,
 }
 
+/// How the requests for one model are handled. A meter works it out once, and each exchange reads it.
 #[derive(Debug)]
-pub(crate) struct Treatment {
-    pub(crate) vllm: bool,
-    pub(crate) llama_cpp: bool,
-    /// Whether the engine is vLLM 0.16 or older, where its version is known.
-    pub(crate) old_vllm: Option<bool>,
+pub(crate) struct ModelPolicy {
+    pub(crate) engine: Capabilities,
+    /// Whether `engine` is the row of the engine's version. If not, a stream's first chunk may show an older one.
+    pub(crate) knows_version: bool,
     /// Whether the engine stores a response that the request says nothing about, where that is known.
     pub(crate) stores_responses: Option<bool>,
     /// Whether a whole response is asked for its ids too.
@@ -47,19 +48,18 @@ pub(crate) struct Tags {
 }
 
 /// What discovery found out about a model.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Learned {
-    pub(crate) vllm: bool,
-    pub(crate) llama_cpp: bool,
-    pub(crate) old_vllm: Option<bool>,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct DiscoveredModel {
+    pub(crate) engine: Capabilities,
+    pub(crate) knows_version: bool,
     pub(crate) stores_responses: Option<bool>,
     pub(crate) vocabulary: Vocabulary,
 }
 
 /// By model; `None` stands for every model that is not named.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Knowledge {
-    pub(crate) engines: HashMap<Option<String>, Learned>,
+pub(crate) struct KnownModels {
+    pub(crate) engines: HashMap<Option<String>, DiscoveredModel>,
     pub(crate) tokenizers: HashMap<Option<String>, Vocabulary>,
 }
 
@@ -74,14 +74,14 @@ impl Settings {
     }
 }
 
-impl Treatment {
-    pub(crate) fn new(settings: &Settings, knowledge: &Knowledge, model: Option<&str>) -> Self {
+impl ModelPolicy {
+    pub(crate) fn new(settings: &Settings, known: &KnownModels, model: Option<&str>) -> Self {
         let (engine, reasoning) = settings.of_model(model);
         let name = model.map(str::to_owned);
-        let learned = knowledge.engines.get(&name).or(knowledge.engines.get(&None));
+        let learned = known.engines.get(&name).or(known.engines.get(&None));
         let may_share = settings.models.is_empty() || settings.model_names().any(|name| Some(name) == model);
-        let shared_tokenizer = knowledge.tokenizers.get(&None).filter(|_| may_share);
-        let tokenizer = knowledge.tokenizers.get(&name).filter(|_| model.is_some()).or(shared_tokenizer);
+        let shared_tokenizer = known.tokenizers.get(&None).filter(|_| may_share);
+        let tokenizer = known.tokenizers.get(&name).filter(|_| model.is_some()).or(shared_tokenizer);
         let discovered = learned.map(|learned| &learned.vocabulary).filter(|vocabulary| !vocabulary.is_empty());
         let mut token_ids = discovered.or(tokenizer).cloned().unwrap_or_default();
         token_ids.extend(reasoning.token_ids);
@@ -89,12 +89,10 @@ impl Treatment {
         let scheme = reasoning.scheme.as_ref();
         let markers = scheme.and_then(|scheme| scheme.resolve(&token_ids)).map(Arc::new);
         let texts = |markers: &[Vec<String>]| markers.iter().map(|pieces| pieces.concat()).collect();
-        let vllm = engine == Engine::Vllm || (engine == Engine::Auto && learned.is_some_and(|learned| learned.vllm));
-        let engine = if vllm { Engine::Vllm } else { Engine::Generic };
+        let engine = Capabilities::choose(engine, learned.map_or(GENERIC, |learned| learned.engine));
         Self {
-            vllm,
-            llama_cpp: learned.is_some_and(|learned| learned.llama_cpp),
-            old_vllm: learned.and_then(|learned| learned.old_vllm),
+            engine,
+            knows_version: learned.is_some_and(|learned| learned.knows_version),
             stores_responses: settings
                 .responses_are_stored
                 .then_some(true)
@@ -103,7 +101,12 @@ impl Treatment {
                 || scheme.is_some_and(|scheme| !matches!(scheme.rule, Rule::Auto | Rule::Text)),
             tags: scheme.map(|scheme| Tags { starts: texts(&scheme.starts), ends: texts(&scheme.ends) }),
             has_tokenizer: tokenizer.is_some(),
-            profile: Profile { engine, parser: reasoning.parser, counts_ids: markers.is_some(), token_ids },
+            profile: Profile {
+                engine: engine.setting,
+                parser: reasoning.parser,
+                counts_ids: markers.is_some(),
+                token_ids,
+            },
             markers,
         }
     }
