@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::account::{Account, Clock, TextToCount};
-use crate::budget::Share;
-use crate::engine::Extension;
+use crate::context::Context;
+use crate::dialect::{Additions, Delivery, Dialect, Plan, Request, RequestFields};
+use crate::figures::{Figures, Times, text_to_count};
 use crate::identity::label;
-use crate::request::{self, Plan};
+use crate::memory::Reservation;
+use crate::observed::{Observed, TextToCount};
+use crate::request;
 use crate::response::{Response, ResponsePlan};
-use crate::route::Route;
+use crate::rules::timings::interval_ms;
 use crate::skip::{Refusal, Skip};
 use crate::{Api, Meter, Outcome, Record, Start, UsageSource};
 
@@ -31,18 +33,22 @@ const STEP_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub struct Exchange {
     meter: Meter,
-    route: Route,
     /// `None` once it has been handed out.
     record: Option<Record>,
-    model: Option<String>,
+    started: Duration,
+    /// `None` once the request has ended.
     request: Option<request::Body>,
     rewrites_request: bool,
     may_restream: bool,
     /// Why the request cannot be counted.
     request_fault: Option<Skip>,
+    /// When the engine had the whole request.
+    sent: Option<Duration>,
+    model: Option<String>,
+    /// Until the request has been read, this has the route's dialect and a plan that adds nothing.
+    context: Context,
     response: Option<Response>,
-    account: Account,
-    share: Share,
+    memory: Reservation,
 }
 
 /// How the transport ended an exchange.
@@ -71,32 +77,24 @@ impl Exchange {
     pub(crate) fn new<'h>(
         meter: Meter,
         start: Start,
-        route: Route,
+        dialect: &'static Dialect,
         header: &impl Fn(&str) -> Option<Cow<'h, str>>,
     ) -> Self {
-        let (settings, may_restream) = (meter.settings(), meter.may_restream());
-        let is_encoded = header("content-encoding").is_some_and(|names| request::is_compressed(&names));
-        let content_type = || header("content-type").map(Cow::into_owned);
-        let body =
-            request::Body::new(route, content_type, is_encoded, may_restream, settings.limits.held_bytes_per_request);
-        let rewrites_request = match route.api() {
-            Api::Chat | Api::Completions => true,
-            Api::Responses => meter.may_add(Extension::ResponseMessages),
-            Api::Transcription | Api::Translation => meter.may_add(Extension::AudioUsage),
-            _ => false,
-        };
-        let plan = Plan { api: route.api(), ..Plan::default() };
+        let (settings, may_restream) = (meter.settings().clone(), meter.may_restream());
+        let body = request::Body::new(dialect, header, may_restream, settings.limits.held_bytes_per_request);
+        let may_add = dialect.additions.iter().any(|addition| addition.extension.is_none_or(|it| meter.may_add(it)));
         Self {
-            route,
-            record: Some(start.record(settings, header)),
-            model: None,
-            rewrites_request: rewrites_request && body.fault().is_none(),
+            record: Some(start.record(&settings, header)),
+            started: start.now,
+            rewrites_request: may_add && body.fault().is_none(),
             may_restream,
             request_fault: body.fault(),
             request: Some(body),
+            sent: None,
+            model: None,
+            context: Context { dialect, plan: Plan::default(), policy: meter.policy(None).clone(), settings },
             response: None,
-            account: Account::new(plan, meter.policy(None).clone(), settings.clone(), Clock::new(start.now)),
-            share: Share::new(meter.budget()),
+            memory: Reservation::new(meter.budget()),
             meter,
         }
     }
@@ -108,41 +106,47 @@ impl Exchange {
 
     /// Passes a piece of the request's body. Its last bytes come out as soon as its JSON or its form is complete.
     pub fn request_bytes(&mut self, input: &[u8], out: &mut Vec<u8>) {
-        let Some(body) = self.request.as_mut() else { return out.extend_from_slice(input) };
-        let mut aside = Vec::new();
+        let Some(mut body) = self.request.take() else { return out.extend_from_slice(input) };
+        let mut unused = Vec::new();
         for step in input.chunks(STEP_BYTES) {
-            let target = if self.rewrites_request { &mut *out } else { &mut aside };
-            body.feed(step, target, &mut |ask| {
-                let (policy, settings) = (self.meter.policy(ask.model()), self.meter.settings());
-                let plan = Plan::new(self.route, ask, policy, settings, self.may_restream);
-                self.model = ask.model().map(|name| label(name.to_owned()));
-                self.request_fault = plan.uncountable;
-                if self.response.is_some() {
-                    self.account.plan = plan.too_late();
-                } else {
-                    self.account = Account::new(plan, policy.clone(), settings.clone(), self.account.clock);
-                }
-                self.account.plan
-            });
-            if !self.share.hold(body.held_bytes()) {
+            let target = if self.rewrites_request { &mut *out } else { &mut unused };
+            body.feed(step, target, &mut |fields| self.plan_request(fields));
+            if !self.memory.hold(body.held_bytes()) {
                 body.spill(target);
-                self.share.hold(0);
+                self.memory.hold(0);
             }
-            aside.clear();
+            unused.clear();
         }
         self.request_fault = self.request_fault.or(body.fault());
+        self.request = Some(body);
         if !self.rewrites_request {
             out.extend_from_slice(input);
         }
     }
 
+    /// Settles the context from a request that has been read, and gives what to add to the request.
+    fn plan_request(&mut self, fields: &RequestFields) -> Additions {
+        let Context { dialect, plan, policy, settings } = &mut self.context;
+        *dialect = dialect.by_request.map_or(*dialect, |choose| choose(fields));
+        *policy = self.meter.policy(fields.model()).clone();
+        let may_restream = self.may_restream && dialect.assembly.is_some();
+        *plan = (dialect.plan)(&Request { fields, policy, settings, may_restream });
+        // A response that has already begun could not hide what we would add.
+        if self.response.is_some() {
+            *plan = std::mem::take(plan).without_additions();
+        }
+        self.model = fields.model().map(|name| label(name.to_owned()));
+        self.request_fault = plan.uncountable;
+        plan.additions.clone()
+    }
+
     /// The request's body is over. What was held of a malformed one comes out.
     pub fn request_end(&mut self, out: &mut Vec<u8>) {
         if let Some(mut body) = self.request.take() {
-            let mut aside = Vec::new();
-            body.end(if self.rewrites_request { out } else { &mut aside });
+            let mut unused = Vec::new();
+            body.end(if self.rewrites_request { out } else { &mut unused });
             self.request_fault = self.request_fault.or(body.fault());
-            self.share.hold(0);
+            self.memory.hold(0);
         }
     }
 
@@ -151,12 +155,15 @@ impl Exchange {
     /// Ask after [`Meter::begin`] and after each piece of the request, before forwarding it. Having sent a refusal,
     /// give its status to [`response_head`](Self::response_head) and [`finish`](Self::finish).
     pub fn refusal(&self) -> Option<Refusal> {
-        self.request_fault.filter(|_| self.account.settings.strict).map(Skip::refusal)
+        self.request_fault.filter(|_| self.context.settings.strict).map(Skip::refusal)
     }
 
     /// The engine has the whole request. By our clock, this is when it is scheduled.
     pub fn request_sent(&mut self, now: Duration) {
-        self.account.clock.scheduled.get_or_insert(now);
+        self.sent.get_or_insert(now);
+        if let Some(response) = &mut self.response {
+            response.request_sent(now);
+        }
     }
 
     /// The model that the request names, once all of the request has been read.
@@ -166,12 +173,12 @@ impl Exchange {
 
     /// The API that is called.
     pub fn api(&self) -> Api {
-        self.account.answered_as.filter(|_| self.route == Route::Invocations).unwrap_or(self.account.plan.api)
+        self.observed().and_then(Observed::answering_api).unwrap_or(self.context.dialect.api)
     }
 
     /// Whether the client asks for a stream, once all of the request has been read.
     pub fn is_stream(&self) -> bool {
-        self.account.plan.stream
+        self.context.plan.delivery == Delivery::Stream
     }
 
     /// Takes the response's head, the engine's or the host's own. `header` is as for [`Meter::begin`].
@@ -181,7 +188,10 @@ impl Exchange {
         status: u16,
         header: impl Fn(&str) -> Option<Cow<'h, str>>,
     ) -> ResponsePlan {
-        let response = Response::new(status, header, self.meter.has_fast_path(), now, &mut self.account);
+        let mut response = Response::new(self.context.clone(), status, header, self.meter.has_fast_path(), now);
+        if let Some(sent) = self.sent {
+            response.request_sent(sent);
+        }
         self.response.insert(response).plan
     }
 
@@ -194,39 +204,34 @@ impl Exchange {
     pub fn response_bytes(&mut self, now: Duration, input: &[u8], out: &mut Vec<u8>) {
         let Some(response) = self.response.as_mut() else { return out.extend_from_slice(input) };
         for step in input.chunks(STEP_BYTES) {
-            response.feed(step, now, &mut self.account, out);
-            if !self.share.hold(response.held_bytes() + self.account.held_bytes()) && !response.is_paused() {
-                self.account.spill();
-                // Letting go of everything first makes this a new claim, which the budget can refuse.
-                self.share.hold(0);
-                if !self.share.hold(response.held_bytes()) {
-                    response.spill(&mut self.account, out);
-                    self.share.hold(response.held_bytes());
-                }
-            }
+            response.feed(step, now, out);
+            response.fit_into(&mut self.memory, out);
         }
     }
 
     /// The response's body is over, cleanly or not. What was held comes out.
     pub fn response_end(&mut self, now: Duration, out: &mut Vec<u8>) {
         if let Some(response) = self.response.as_mut() {
-            response.end(now, &mut self.account, out);
+            response.end(now, out);
         }
     }
 
     /// How many events with tokens there have been.
     pub fn token_events(&self) -> u64 {
-        if self.account.streaming { self.account.token_events() } else { 0 }
+        self.observed().filter(|observed| observed.is_stream()).map_or(0, |observed| observed.tokens().events)
     }
 
     /// Whether the whole answer has come out: a stream's terminal event, or all of a body.
     pub fn is_answered(&self) -> bool {
-        self.account.clock.answered.is_some() || self.response.as_ref().is_some_and(Response::is_delivered)
+        self.response
+            .as_ref()
+            .is_some_and(|response| response.observed().clock().answered.is_some() || response.is_delivered())
     }
 
     /// The value for a `Server-Timing` header, once a whole body has come out.
     pub fn server_timing(&self) -> Option<String> {
-        self.account.server_timing()
+        let observed = self.observed()?;
+        Times::of(observed).server_timing(interval_ms(Some(self.started), observed.clock().answered))
     }
 
     /// The text that the exchange waits for the counts of. Only a meter [with a tokenizer](Meter::with_tokenizer) has any.
@@ -241,14 +246,13 @@ impl Exchange {
 
     /// The text whose counts would improve the record of an exchange that ends early. Ask before [`finish`](Self::finish).
     pub fn unfinished_text(&self) -> Option<TextToCount> {
-        self.account.text_to_count()
+        text_to_count(self.observed()?)
     }
 
     /// Takes the token counts of a [`TextToCount`]'s two parts, and goes on.
     pub fn counted(&mut self, now: Duration, reasoning_tokens: u64, answer_tokens: u64, out: &mut Vec<u8>) {
-        self.account.counted(reasoning_tokens, answer_tokens);
-        if let Some(response) = self.response.as_mut().filter(|response| response.is_paused()) {
-            response.resume(now, &mut self.account, out);
+        if let Some(response) = &mut self.response {
+            response.text_counted(reasoning_tokens, answer_tokens, now, out);
         }
     }
 
@@ -264,45 +268,60 @@ impl Exchange {
         self.take_record(now, ending)
     }
 
+    fn observed(&self) -> Option<&Observed> {
+        self.response.as_ref().map(Response::observed)
+    }
+
     fn take_record(&mut self, now: Duration, ending: Ending) -> Option<Finished> {
         let mut record = self.record.take()?;
-        if let Some(response) = &self.response {
-            response.abandon(now, &mut self.account);
+        let mut disagreed = false;
+        record.model = self.model.clone();
+        record.duration_ms = interval_ms(Some(self.started), Some(now));
+        if let Some(response) = &mut self.response {
+            response.abandon(now);
+            let (observed, figures) = (response.observed(), Figures::of(response.observed()));
+            figures.write_to(&mut record);
+            (record.ttft_ms, record.tpot_ms) = Times::felt(observed, self.started, figures.counts.completion);
+            record.model = record.model.or_else(|| observed.model().map(str::to_owned));
+            disagreed = figures.counts.engine_disagrees();
+            if observed.reported().has_times() {
+                self.meter.note_engine_times();
+            }
         }
-        let disagreed = self.account.fill(&mut record, now);
         (record.api, record.stream, record.status) = (self.api(), self.is_stream(), self.status());
-        record.model = self.model.clone().or(self.account.model.take());
         record.outcome = self.outcome(ending);
         record.skipped = self.skipped(&record).map(|reason| reason.word().to_owned());
-        if self.account.reported.has_times() {
-            self.meter.note_engine_times();
-        }
         Some(Finished { record, disagreed })
     }
 
     fn outcome(&self, ending: Ending) -> Outcome {
-        let account = &self.account;
-        let is_whole = !account.streaming || account.has_whole_answer();
-        let ending = if self.response.as_ref().is_some_and(Response::is_delivered) { Ending::Clean } else { ending };
-        match ending {
-            _ if account.failed => Outcome::Failed,
-            _ if account.clock.answered.is_some() => Outcome::Completed,
-            Ending::Clean if is_whole && self.response.is_some() => Outcome::Completed,
-            Ending::ClientLeft => Outcome::Aborted,
-            Ending::Clean | Ending::Broken => Outcome::Failed,
+        let cut_short = if ending == Ending::ClientLeft { Outcome::Aborted } else { Outcome::Failed };
+        let Some(response) = &self.response else { return cut_short };
+        let observed = response.observed();
+        let has_ended = ending == Ending::Clean || response.is_delivered();
+        let is_whole = !observed.is_stream() || observed.has_whole_answer();
+        if response.has_failed() {
+            Outcome::Failed
+        } else if observed.clock().answered.is_some() || (has_ended && is_whole) {
+            Outcome::Completed
+        } else if has_ended {
+            Outcome::Failed
+        } else {
+            cut_short
         }
     }
 
+    /// Why the record lacks something: a fault of the request, or of the response, or else just that no usage came.
     fn skipped(&self, record: &Record) -> Option<Skip> {
-        let account = &self.account;
         let is_inexact = matches!(record.usage_source, UsageSource::Estimate | UsageSource::None);
-        let is_uncounted = record.outcome == Outcome::Completed && is_inexact;
-        let is_unread = account.clock.answered.is_none()
-            && record.usage_source == UsageSource::None
-            && self.response.as_ref().is_some_and(|response| !response.is_opaque());
         // Another engine may have reported the usage that vLLM would not.
-        let foreseen = self.request_fault.filter(|&fault| fault != Skip::NoUsage || is_inexact);
-        let unexplained = is_uncounted.then_some(if is_unread { Skip::UnreadableResponse } else { Skip::NoUsage });
-        foreseen.or(account.skipped).or(unexplained)
+        let of_request = self.request_fault.filter(|&fault| fault != Skip::NoUsage || is_inexact);
+        let Some(response) = &self.response else { return of_request };
+        let is_unparsed = response.observed().clock().answered.is_none()
+            && record.usage_source == UsageSource::None
+            && !response.is_unread();
+        let lack = if is_unparsed { Skip::UnreadableResponse } else { Skip::NoUsage };
+        let lacks_usage = record.outcome == Outcome::Completed && is_inexact;
+        of_request.or(response.observed().skipped()).or(lacks_usage.then_some(lack))
     }
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use crate::Api;
-use crate::account::Reported;
-use crate::dialect::{Dialect, Node};
+use crate::dialect::{self, Content, Dialect, Node, NodeSet};
 use crate::json::Walker;
+use crate::observed::Reported;
 use crate::response::{Document, Template};
 pub use crate::sse::Events;
 
@@ -45,7 +45,7 @@ pub struct Summarizer {
     document: Document,
     template: Template,
     /// What every event that fits the template says.
-    alike: Summary,
+    as_template: Summary,
     /// The template's output, which nobody needs.
     copy: Vec<u8>,
 }
@@ -53,20 +53,20 @@ pub struct Summarizer {
 impl Summarizer {
     /// A reader for one response of this API.
     pub fn new(api: Api) -> Self {
-        let dialect = Dialect::of(api);
-        let document = Document::new(dialect.in_event, &[]);
-        Self { dialect, document, template: Template::default(), alike: Summary::default(), copy: Vec::new() }
+        let dialect = dialect::all().find(|dialect| dialect.api == api).unwrap_or(&dialect::PLAIN);
+        let document = Document::new(dialect, dialect.in_event, NodeSet::default());
+        Self { dialect, document, template: Template::default(), as_template: Summary::default(), copy: Vec::new() }
     }
 
     /// Reads one event's data, or the body.
     pub fn read(&mut self, json: &[u8]) -> Summary {
         self.copy.clear();
         if self.template.pass(json, &mut (), &mut self.copy) == Some(json.len()) {
-            return self.alike.clone();
+            return self.as_template.clone();
         }
         let summary = self.read_in_full(json);
         if summary.token && !summary.terminal && summary.error.is_none() && self.template.learn(&self.document) {
-            self.alike = summary.clone();
+            self.as_template = summary.clone();
         }
         summary
     }
@@ -80,10 +80,11 @@ impl Summarizer {
         }
         let (facts, mut reported) = (&self.document.facts, Reported::default());
         let meaning = (self.dialect.meaning)(facts);
-        reported.absorb(facts, self.dialect, true);
+        reported.read(facts, self.dialect, true);
         let error = || self.document.raw(Node::Error).filter(|_| facts.has(Node::Error)).unwrap_or(json);
         Summary {
-            token: meaning.generated && (facts.choices > 0 || facts.has_thought || facts.has_answer),
+            token: meaning.content == Content::Generated
+                && (facts.choices > 0 || facts.has_thought || facts.has_answer),
             reasoning_text: facts.has_thought,
             answer_text: facts.has_answer,
             terminal: meaning.terminal,

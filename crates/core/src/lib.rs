@@ -39,18 +39,20 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing))]
 
-mod account;
-mod budget;
+mod context;
 mod dialect;
 mod discovery;
 mod engine;
 mod exchange;
+mod figures;
 mod identity;
 #[cfg(feature = "internal")]
 #[doc(hidden)]
 pub mod internal;
 mod json;
+mod memory;
 mod meter;
+mod observed;
 mod policy;
 mod record;
 mod request;
@@ -62,11 +64,11 @@ mod skip;
 #[cfg_attr(not(feature = "internal"), expect(unreachable_pub, reason = "`internal` exports its events"))]
 mod sse;
 
-pub use account::TextToCount;
 pub use discovery::{Discovery, Findings, Probe};
 pub use exchange::{Ending, Exchange, Finished};
 pub use identity::Start;
 pub use meter::Meter;
+pub use observed::TextToCount;
 pub use policy::Profile;
 pub use record::{Api, Outcome, ReasoningSource, Record, TimingSource, UsageSource};
 pub use response::ResponsePlan;

@@ -6,10 +6,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::budget::Budget;
 use crate::engine::Extension;
+use crate::memory::MemoryBudget;
 use crate::policy::{KnownModels, ModelPolicy};
-use crate::route::Route;
+use crate::route;
 use crate::rules::markers::Vocabulary;
 use crate::{Discovery, Exchange, Findings, Profile, Settings, Start};
 
@@ -23,7 +23,7 @@ pub struct Meter(Arc<Inner>);
 #[derive(Clone, Debug)]
 struct Inner {
     settings: Arc<Settings>,
-    budget: Arc<Budget>,
+    budget: Arc<MemoryBudget>,
     known: KnownModels,
     policies: BTreeMap<String, Arc<ModelPolicy>>,
     unnamed: Arc<ModelPolicy>,
@@ -39,7 +39,7 @@ impl Meter {
     pub fn new(settings: Settings) -> Self {
         let known = KnownModels::default();
         let inner = Inner {
-            budget: Arc::new(Budget::new(settings.limits.held_bytes_total)),
+            budget: Arc::new(MemoryBudget::new(settings.limits.held_bytes_total)),
             unnamed: Arc::new(ModelPolicy::new(&settings, &known, None)),
             settings: Arc::new(settings),
             known,
@@ -63,8 +63,8 @@ impl Meter {
         path_and_query: &str,
         header: impl Fn(&str) -> Option<Cow<'h, str>>,
     ) -> Option<Exchange> {
-        let route = Route::of(method, path_and_query, &self.0.settings.path_prefixes)?;
-        Some(Exchange::new(self.clone(), start, route, &header))
+        let dialect = route::find(method, path_and_query, &self.0.settings.path_prefixes)?;
+        Some(Exchange::new(self.clone(), start, dialect, &header))
     }
 
     /// Starts asking the engine for its kind and for the marker ids of one model, or with `None` of all that it lists.
@@ -148,7 +148,7 @@ impl Meter {
         &self.0.settings
     }
 
-    pub(crate) fn budget(&self) -> Arc<Budget> {
+    pub(crate) fn budget(&self) -> Arc<MemoryBudget> {
         self.0.budget.clone()
     }
 

@@ -2,38 +2,29 @@
 
 use std::ops::Range;
 
-use super::Node;
+use super::node::{Node, NodeSet};
 use crate::json::{Kind, Scalar, Span};
 
 /// Room for the named values of a usual event or body, so that their list is allocated once.
-const USUAL_SPOTS: usize = 16;
+const USUAL_FIELDS: usize = 16;
 
-/// One named value.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Spot {
+/// One named value, and where it is.
+#[derive(Clone, Debug)]
+pub(crate) struct FieldSpan {
     pub(crate) node: Node,
     pub(crate) kind: Kind,
     pub(crate) span: Span,
     /// The value, if it is a scalar.
     pub(crate) scalar: Option<Scalar>,
-    /// Where the member starts: at the comma before it, or else just inside its object.
-    pub(crate) lead: u64,
-    /// Where the member ends. A first member takes the comma after it, as it has none before it.
-    pub(crate) trail: u64,
-    pub(crate) first: bool,
+    /// The bytes to take out for the member to be gone: its key, its value and one comma.
+    pub(crate) member: Range<u64>,
 }
 
-impl Spot {
-    /// The bytes to take out for the member to be gone.
-    pub(crate) fn member(&self) -> Range<u64> {
-        self.lead..self.trail
-    }
-}
-
+/// The short values of one document. Its reader adds each as it ends; the dialect, the figures and the edits read them.
 #[derive(Debug, Default)]
 pub(crate) struct Facts {
-    /// The last value of each node that has ended, in the order in which they ended.
-    pub(crate) spots: Vec<Spot>,
+    /// The last value of each node, in the order in which they ended.
+    pub(crate) fields: Vec<FieldSpan>,
     /// The text of the last `Label`.
     pub(crate) label: Vec<u8>,
     pub(crate) choices: u64,
@@ -41,45 +32,55 @@ pub(crate) struct Facts {
     pub(crate) index: u64,
     pub(crate) has_thought: bool,
     pub(crate) has_answer: bool,
-    /// A key was repeated, so editing one value of it would not be enough.
+    /// A node came more than once, so `fields` does not have all of its values.
     pub(crate) repeats: bool,
-    /// The [`bit`] of each node in `spots`. Most nodes that are asked for are not there.
-    present: u64,
+    /// The nodes in `fields`. Most nodes that are asked for are not there, and this saves searching for them.
+    present: NodeSet,
 }
 
 impl Facts {
     pub(crate) fn clear(&mut self) {
-        self.spots.clear();
+        self.fields.clear();
         self.label.clear();
-        *self =
-            Self { spots: std::mem::take(&mut self.spots), label: std::mem::take(&mut self.label), ..Self::default() };
+        *self = Self {
+            fields: std::mem::take(&mut self.fields),
+            label: std::mem::take(&mut self.label),
+            ..Self::default()
+        };
     }
 
-    pub(crate) fn add(&mut self, spot: Spot) {
-        self.spots.reserve(USUAL_SPOTS.saturating_sub(self.spots.len()));
-        if let Some(earlier) = self.place(spot.node) {
-            self.spots.remove(earlier);
+    pub(crate) fn add(&mut self, field: FieldSpan) {
+        self.fields.reserve(USUAL_FIELDS.saturating_sub(self.fields.len()));
+        if let Some(earlier) = self.place(field.node) {
+            self.fields.remove(earlier);
             self.repeats = true;
         }
-        self.present |= bit(spot.node);
-        self.spots.push(spot);
+        self.present.insert(field.node);
+        self.fields.push(field);
     }
 
-    pub(crate) fn spot(&self, node: Node) -> Option<&Spot> {
-        self.spots.get(self.place(node)?)
+    /// An object's first member has no comma before it, so it takes the one after it, which ends at `end`.
+    pub(crate) fn extend_first_member(&mut self, start: u64, end: u64) {
+        if let Some(first) = self.fields.last_mut().filter(|field| field.member.start == start) {
+            first.member.end = end;
+        }
+    }
+
+    pub(crate) fn field(&self, node: Node) -> Option<&FieldSpan> {
+        self.fields.get(self.place(node)?)
     }
 
     fn place(&self, node: Node) -> Option<usize> {
-        if self.present & bit(node) == 0 { None } else { self.spots.iter().position(|spot| spot.node == node) }
+        self.present.contains(node).then(|| self.fields.iter().position(|field| field.node == node))?
     }
 
     pub(crate) fn span(&self, node: Node) -> Option<Span> {
-        self.spot(node).map(|spot| spot.span)
+        self.field(node).map(|field| field.span)
     }
 
     /// The node's span, if its value is of this kind.
     fn of_kind(&self, node: Node, kind: Kind) -> Option<Span> {
-        self.spot(node).filter(|spot| spot.kind == kind).map(|spot| spot.span)
+        self.field(node).filter(|field| field.kind == kind).map(|field| field.span)
     }
 
     pub(crate) fn object(&self, node: Node) -> Option<Span> {
@@ -88,15 +89,15 @@ impl Facts {
 
     /// Whether the node is there and not null.
     pub(crate) fn has(&self, node: Node) -> bool {
-        self.spot(node).is_some_and(|spot| spot.scalar != Some(Scalar::Null))
+        self.field(node).is_some_and(|field| field.scalar != Some(Scalar::Null))
     }
 
     pub(crate) fn count(&self, node: Node) -> Option<u64> {
-        self.spot(node)?.scalar?.count()
+        self.field(node)?.scalar?.count()
     }
 
     pub(crate) fn amount(&self, node: Node) -> Option<f64> {
-        self.spot(node)?.scalar?.amount()
+        self.field(node)?.scalar?.amount()
     }
 
     /// Whether the choice has a finish reason. Some engines write `""` for none.
@@ -106,11 +107,6 @@ impl Facts {
 
     pub(crate) fn is_error(&self) -> bool {
         self.label == b"error"
-            || self.spot(Node::Error).is_some_and(|spot| spot.kind != Kind::Scalar && !spot.span.empty)
+            || self.field(Node::Error).is_some_and(|field| field.kind != Kind::Scalar && !field.span.empty)
     }
-}
-
-/// Nodes may share a bit, which only costs a search.
-fn bit(node: Node) -> u64 {
-    1 << (node as u32 % u64::BITS)
 }

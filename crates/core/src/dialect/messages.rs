@@ -1,18 +1,22 @@
 //! Anthropic's Messages API. Its usage is cumulative, and each event gives only the fields that it knows.
 
-use super::{Dialect, Facts, Meaning, Node, common};
+use super::definition::{Content, Dialect, Meaning, PLAIN};
+use super::facts::Facts;
+use super::node::{self, Node};
+use crate::Api;
 use crate::json::ELEMENT;
 
-pub(super) static MESSAGES: Dialect = Dialect {
-    in_event: child,
-    in_body: child,
+pub(super) static DIALECTS: &[Dialect] = &[Dialect {
+    api: Api::Messages,
+    paths: &["/v1/messages"],
+    in_event: in_response,
+    in_body: in_response,
     meaning,
     reasoning_keys: Some(("output_tokens_details", "thinking_tokens")),
-    chat_usage: false,
-    generates: true,
-};
+    ..PLAIN
+}];
 
-fn child(parent: Node, key: &[u8]) -> Option<Node> {
+fn in_response(parent: Node, key: &[u8]) -> Option<Node> {
     Some(match (parent, key) {
         (Node::Root, b"type") => Node::Label,
         (Node::Root, b"message") => Node::Envelope,
@@ -24,16 +28,16 @@ fn child(parent: Node, key: &[u8]) -> Option<Node> {
         (Node::Usage, b"cache_creation_input_tokens") => Node::CacheWritten,
         (Node::Usage, b"output_tokens_details") => Node::CompletionDetails,
         (Node::CompletionDetails, b"thinking_tokens") => Node::ReasoningTokens,
-        _ => return common(parent, key),
+        _ => return node::common(parent, key),
     })
 }
 
 fn meaning(facts: &Facts) -> Meaning {
     let label = facts.label.as_slice();
+    // vLLM and llama.cpp send `message_start` with their first result, as they do a chat's role chunk.
+    let is_generated = label == b"message_start" || label.starts_with(b"content_block_");
     Meaning {
-        // vLLM and llama.cpp send `message_start` with their first result, as they do a chat's role chunk.
-        generated: label == b"message_start" || label.starts_with(b"content_block_"),
-        final_usage: label == b"message_delta" && facts.object(Node::Usage).is_some(),
+        content: Content::of(is_generated, label == b"message_delta" && facts.object(Node::Usage).is_some()),
         terminal: label == b"message_stop" || facts.is_error(),
         failed: facts.is_error(),
     }

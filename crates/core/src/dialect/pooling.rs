@@ -1,32 +1,56 @@
 //! Embeddings, pooling, classification, scores and reranking: a prompt, and nothing generated.
 
-use super::{Dialect, Facts, Meaning, Node, common};
+use super::definition::{Dialect, PLAIN, UsageShape};
+use super::fields::{self, Field};
+use super::node::{self, Node};
+use super::plan::{Plan, Request};
 use crate::Api;
+use crate::skip::Skip;
 
-pub(super) static POOLING: Dialect =
-    Dialect { in_event: child, in_body: child, meaning, reasoning_keys: None, chat_usage: false, generates: false };
+pub(super) static DIALECTS: &[Dialect] = &[
+    Dialect { api: Api::Embeddings, paths: &["/v1/embeddings", "/embeddings", "/v2/embed"], ..POOLING },
+    POOLING,
+    Dialect { api: Api::Classify, paths: &["/classify"], ..POOLING },
+    Dialect { api: Api::Score, paths: &["/score", "/v1/score"], ..POOLING },
+    Dialect { api: Api::Rerank, paths: &["/rerank", "/v1/rerank", "/v2/rerank"], ..POOLING },
+];
 
-fn child(parent: Node, key: &[u8]) -> Option<Node> {
+pub(super) const POOLING: Dialect = Dialect {
+    api: Api::Pooling,
+    paths: &["/pooling"],
+    in_request,
+    plan,
+    in_event: in_response,
+    in_body: in_response,
+    usage: UsageShape::PromptOnly,
+    ..PLAIN
+};
+
+pub(super) fn in_request(parent: Field, key: &[u8]) -> Option<Field> {
+    match (parent, key) {
+        (Field::Root, b"encoding_format") => Some(Field::Format),
+        _ => fields::common(parent, key),
+    }
+}
+
+fn plan(request: &Request<'_>) -> Plan {
+    let mut plan = Plan::new(request);
+    plan.give_up_if(has_no_usage(request), Skip::NoUsage);
+    plan
+}
+
+/// In the format `bytes_only`, the reply is the bare numbers.
+pub(super) fn has_no_usage(request: &Request<'_>) -> bool {
+    request.fields.text(Field::Format) == Some("bytes_only")
+}
+
+fn in_response(parent: Node, key: &[u8]) -> Option<Node> {
     match (parent, key) {
         (Node::Root, b"id") => Some(Node::Id),
         // Cohere's shape, at `/v2/embed`.
         (Node::Root, b"meta") => Some(Node::Envelope),
         (Node::Envelope, b"billed_units") => Some(Node::Usage),
         (Node::Usage, b"image_tokens") => Some(Node::ImageTokens),
-        _ => common(parent, key),
-    }
-}
-
-fn meaning(facts: &Facts) -> Meaning {
-    Meaning { failed: facts.is_error(), ..Meaning::default() }
-}
-
-/// The API that answered at `/invocations`, where several take the same body. vLLM's response ids name it.
-pub(crate) fn api_of_id(id: &[u8]) -> Option<Api> {
-    match id.split(|&byte| byte == b'-').next()? {
-        b"embd" => Some(Api::Embeddings),
-        b"pool" | b"pooling" => Some(Api::Pooling),
-        b"classify" => Some(Api::Classify),
-        _ => None,
+        _ => node::common(parent, key),
     }
 }

@@ -1,16 +1,65 @@
 //! OpenAI's Responses API.
 
-use super::{Dialect, Facts, Meaning, Node, common};
+use super::definition::{Content, Dialect, Meaning, PLAIN};
+use super::facts::Facts;
+use super::fields::{self, Field, Flag};
+use super::node::{self, Node};
+use super::plan::{Addition, Plan, Request};
+use crate::Api;
+use crate::engine::Extension;
 use crate::json::ELEMENT;
+use crate::skip::Skip;
 
-pub(super) static RESPONSES: Dialect = Dialect {
+pub(super) static DIALECTS: &[Dialect] = &[Dialect {
+    api: Api::Responses,
+    paths: &["/v1/responses"],
+    in_request,
+    additions: &[&RESPONSE_MESSAGES],
+    plan,
     in_event,
     in_body,
     meaning,
+    thought_labels: &[b"reasoning_text", b"response.reasoning_text.delta"],
     reasoning_keys: Some(("output_tokens_details", "reasoning_tokens")),
-    chat_usage: false,
-    generates: true,
+    ..PLAIN
+}];
+
+/// The raw input and output, with their token ids.
+const RESPONSE_MESSAGES: Addition = Addition {
+    extension: Some(Extension::ResponseMessages),
+    hides: &[Node::InputMessages, Node::OutputMessages],
+    ..Addition::flag(Field::ResponseMessages, "enable_response_messages")
 };
+
+fn in_request(parent: Field, key: &[u8]) -> Option<Field> {
+    Some(match (parent, key) {
+        (Field::Root, b"enable_response_messages") => Field::ResponseMessages,
+        (Field::Root, b"store") => Field::Store,
+        (Field::Root, b"background") => Field::Background,
+        (Field::Root, b"previous_response_id") => Field::PreviousResponse,
+        (Field::Root, b"continue_final_message") => Field::ContinueFinalMessage,
+        (Field::Root, b"reasoning") => Field::ReasoningOptions,
+        (Field::ReasoningOptions, b"effort") => Field::Effort,
+        _ => return fields::common(parent, key),
+    })
+}
+
+fn plan(request: &Request<'_>) -> Plan {
+    let (fields, policy, mut plan) = (request.fields, request.policy, Plan::new(request));
+    let is_stored = match fields.flag(Field::Store) {
+        Flag::On | Flag::Invalid => policy.stores_responses.unwrap_or(true),
+        Flag::Off | Flag::Null => false,
+        // By default vLLM stores nothing. Where a wrong guess would keep a hidden thought, we do not guess.
+        Flag::Absent => policy.stores_responses.unwrap_or(fields.has(Field::PreviousResponse) || plan.hides_reasoning),
+    };
+    // A stored response would keep the messages that we ask for, and show them when it is fetched.
+    if policy.wants_ids && !is_stored && !fields.is_on(Field::Background) {
+        plan.add(&RESPONSE_MESSAGES, request);
+    }
+    // In the background the engine goes on when the client leaves, even a stream, and keeps the answer to be fetched.
+    plan.give_up_if(!fields.is_unused(Field::Background), Skip::NoUsage);
+    plan
+}
 
 /// A stream's text is read from its deltas, so the copy in the last event's `output` is passed over.
 fn in_event(parent: Node, key: &[u8]) -> Option<Node> {
@@ -47,18 +96,14 @@ fn in_response(parent: Node, key: &[u8]) -> Option<Node> {
         (Node::Usage, b"output_tokens_details") => Node::CompletionDetails,
         (Node::PromptDetails, b"cached_tokens") => Node::CachedTokens,
         (Node::CompletionDetails, b"reasoning_tokens") => Node::ReasoningTokens,
-        _ => return common(parent, key),
+        _ => return node::common(parent, key),
     })
 }
 
 fn meaning(facts: &Facts) -> Meaning {
     let failed = facts.is_error() || matches!(facts.label.as_slice(), b"response.failed" | b"response.error");
     let terminal = failed || matches!(facts.label.as_slice(), b"response.completed" | b"response.incomplete");
-    Meaning {
-        // Events that carry the response, such as `response.created`, leave before or after generation.
-        generated: !terminal && facts.label.starts_with(b"response.") && !facts.has(Node::Envelope),
-        final_usage: terminal && facts.object(Node::Usage).is_some(),
-        terminal,
-        failed,
-    }
+    // Events that carry the response, such as `response.created`, leave before or after generation.
+    let is_generated = !terminal && facts.label.starts_with(b"response.") && !facts.has(Node::Envelope);
+    Meaning { content: Content::of(is_generated, terminal && facts.object(Node::Usage).is_some()), terminal, failed }
 }

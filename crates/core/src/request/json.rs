@@ -1,8 +1,6 @@
 //! A JSON request. It streams through, and is held only from the first member that we may have to change.
 
-use super::ask::{Ask, Field, Flag, Value};
-use super::{Decide, Plan};
-use crate::Api;
+use crate::dialect::{Addition, Decide, Dialect, Field, Flag, RequestFields, Value};
 use crate::identity::MAX_LABEL_BYTES;
 use crate::json::{Edits, Kind, Scalar, Span, Step, Walker, extend_within, unescape};
 use crate::skip::Skip;
@@ -14,15 +12,17 @@ const MAX_NUMBER_BYTES: u64 = 64;
 
 #[derive(Debug)]
 pub(crate) struct JsonBody {
+    dialect: &'static Dialect,
     walker: Walker<Field>,
-    ask: Ask,
+    fields: RequestFields,
     state: State,
     /// Bytes read so far.
     position: u64,
     /// Where each open field starts.
     starts: Vec<u64>,
+    /// The start of the string that is being read.
     text: Vec<u8>,
-    /// The last bytes read, if they are being held.
+    /// The bytes from the first member that an addition may change, once that member has come.
     held: Option<Vec<u8>>,
     limit: usize,
     may_restream: bool,
@@ -36,14 +36,25 @@ enum State {
 }
 
 impl JsonBody {
-    pub(super) fn new(may_restream: bool, limit: usize) -> Self {
-        let (walker, ask, state) = (Walker::new(Field::Root), Ask::default(), State::Reading);
-        Self { walker, ask, state, position: 0, starts: Vec::new(), text: Vec::new(), held: None, limit, may_restream }
+    pub(super) fn new(dialect: &'static Dialect, may_restream: bool, limit: usize) -> Self {
+        let (walker, fields, state) = (Walker::new(Field::Root), RequestFields::default(), State::Reading);
+        Self {
+            dialect,
+            walker,
+            fields,
+            state,
+            position: 0,
+            starts: Vec::new(),
+            text: Vec::new(),
+            held: None,
+            limit,
+            may_restream,
+        }
     }
 
     pub(super) fn feed(&mut self, mut input: &[u8], out: &mut Vec<u8>, decide: Decide<'_>) {
         while self.state == State::Reading && !input.is_empty() {
-            let (used, step) = self.walker.next(input, Field::child);
+            let (used, step) = self.walker.next(input, self.dialect.in_request);
             let (bytes, rest) = input.split_at(used);
             input = rest;
             self.position += used as u64;
@@ -76,7 +87,7 @@ impl JsonBody {
     pub(super) fn release(&mut self, reason: Skip, out: &mut Vec<u8>) {
         if let Some(held) = self.held.take() {
             out.extend_from_slice(&held);
-            self.ask.spilled = Some(reason);
+            self.fields.spilled = Some(reason);
         }
     }
 
@@ -95,8 +106,8 @@ impl JsonBody {
     fn take(&mut self, step: Step<Field>, bytes: &[u8], out: &mut Vec<u8>) {
         match step {
             Step::Invalid | Step::Begin(Field::Root, Kind::Array | Kind::String | Kind::Scalar) => self.give_up(out),
-            Step::Begin(Field::PromptPart, kind) => self.ask.listed_prompts += u64::from(kind != Kind::Scalar),
-            Step::Begin(Field::EmbedsPart, _) => self.ask.listed_embeds += 1,
+            Step::Begin(Field::PromptPart, kind) => self.fields.listed_prompts += u64::from(kind != Kind::Scalar),
+            Step::Begin(Field::EmbedsPart, _) => self.fields.listed_embeds += 1,
             Step::More | Step::Comma | Step::End { node: Field::PromptPart | Field::EmbedsPart, .. } => {}
             Step::Begin(field, _) => self.begin(field),
             Step::Text(_, length) => {
@@ -110,23 +121,23 @@ impl JsonBody {
                     Kind::String => Value::Text(unescape(&self.text)),
                     Kind::Object | Kind::Array => Value::Container(kind),
                 };
-                self.ask.set(node, value, span);
+                self.fields.set(node, value, span);
             }
         }
     }
 
     fn begin(&mut self, field: Field) {
-        self.ask.forget(field);
+        self.fields.forget(field);
         self.starts.push(self.position);
         self.text.clear();
         match field {
-            Field::Prompt => self.ask.listed_prompts = 0,
-            Field::Embeds => self.ask.listed_embeds = 0,
-            Field::Stream if !self.may_restream => {}
-            Field::Stream | Field::StreamOptions | Field::ReturnTokenIds | Field::ResponseMessages => {
-                self.held.get_or_insert_default();
-            }
+            Field::Prompt => self.fields.listed_prompts = 0,
+            Field::Embeds => self.fields.listed_embeds = 0,
             _ => {}
+        }
+        let may_change = self.dialect.additions.iter().any(|addition| addition.top_field() == field);
+        if may_change || (field == Field::Stream && self.may_restream) {
+            self.held.get_or_insert_default();
         }
     }
 
@@ -135,33 +146,28 @@ impl JsonBody {
         let mut held = self.held.take().unwrap_or_default();
         held.extend_from_slice(brace);
         let offset = self.position - held.len() as u64;
-        let ask = std::mem::take(&mut self.ask);
-        additions(&ask, &decide(&ask), root, offset).apply(&held, offset, out);
+        let fields = std::mem::take(&mut self.fields);
+        edits(&fields, &decide(&fields), root, offset).apply(&held, offset, out);
     }
 }
 
-/// A member that starts before `offset` has gone out, and is overridden by repeating its key.
-fn additions(ask: &Ask, plan: &Plan, root: Span, offset: u64) -> Edits {
+/// The edits that make the additions. A member that starts before `offset` has been forwarded, and is overridden by
+/// repeating its key.
+fn edits(fields: &RequestFields, additions: &[&Addition], root: Span, offset: u64) -> Edits {
     let mut edits = Edits::default();
-    let held = |field| ask.span(field).filter(|span| span.start >= offset);
-    if plan.restreams {
-        edits.set_raw(root, "stream", held(Field::Stream), b"true");
-    }
-    if plan.adds_usage {
-        match held(Field::StreamOptions) {
-            Some(options) if ask.flag(Field::StreamOptions) != Flag::Null => {
-                edits.set_raw(options, "include_usage", held(Field::IncludeUsage), b"true");
+    let held = |field| fields.span(field).filter(|span| span.start >= offset);
+    for siblings in additions.chunk_by(|one, next| one.parent == next.parent) {
+        let parent = siblings.first().and_then(|addition| addition.parent);
+        let object = parent.map_or(Some(root), |(field, _)| held(field).filter(|_| fields.flag(field) != Flag::Null));
+        if let Some(object) = object {
+            for addition in siblings {
+                edits.set_raw(object, addition.key, held(addition.field), addition.value.as_bytes());
             }
-            null if plan.running_usage => {
-                edits.set_raw(root, "stream_options", null, br#"{"include_usage":true,"continuous_usage_stats":true}"#);
-            }
-            null => edits.set_raw(root, "stream_options", null, br#"{"include_usage":true}"#),
+        } else if let Some((field, key)) = parent {
+            let members = siblings.iter().flat_map(|addition| [",\"", addition.key, "\":", addition.value]);
+            let object: String = ["{\""].into_iter().chain(members.skip(1)).chain(["}"]).collect();
+            edits.set_raw(root, key, held(field), object.as_bytes());
         }
-    }
-    match plan.api {
-        _ if !plan.adds_ids => {}
-        Api::Responses => edits.set_raw(root, "enable_response_messages", held(Field::ResponseMessages), b"true"),
-        _ => edits.set_raw(root, "return_token_ids", held(Field::ReturnTokenIds), b"true"),
     }
     edits
 }

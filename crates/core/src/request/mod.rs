@@ -1,55 +1,54 @@
 //! Reading a request as it passes, and adding to it what the accounting needs.
 
-mod ask;
 mod encoding;
 mod json;
 mod multipart;
-mod plan;
 
-pub(crate) use self::ask::Ask;
+use std::borrow::Cow;
+
 use self::encoding::Transcoder;
 use self::json::JsonBody;
 use self::multipart::FormBody;
-pub(crate) use self::plan::{Hiding, Plan};
-use crate::Api;
-use crate::route::Route;
+use crate::dialect::{Decide, Dialect, RequestFormat};
 use crate::skip::Skip;
 
 /// Whether a request's `content-encoding` names a compression. vLLM ignores the header, and some clients put a
 /// character set in it.
-pub(crate) fn is_compressed(content_encoding: &str) -> bool {
+fn is_compressed(content_encoding: &str) -> bool {
     const COMPRESSIONS: [&str; 6] = ["gzip", "x-gzip", "deflate", "br", "zstd", "compress"];
     content_encoding.split(',').any(|name| COMPRESSIONS.iter().any(|known| known.eq_ignore_ascii_case(name.trim())))
 }
 
-/// Decides what is added to a request, once all of it has been read.
-pub(crate) type Decide<'a> = &'a mut dyn FnMut(&Ask) -> Plan;
-
-/// A request's body. Its last bytes go out as soon as it is complete by its own syntax.
+/// A request's body. The exchange calls [`feed`](Self::feed) with each piece and [`end`](Self::end) after the last.
+///
+/// As soon as the body is complete by its own syntax, `decide` is called, and the last bytes go out with the additions.
 #[derive(Debug)]
 pub(crate) enum Body {
     Json(Box<(Transcoder, JsonBody)>),
     Form(Box<FormBody>),
     /// Compressed, or a form with no boundary.
-    Opaque(Skip),
+    Unread(Skip),
 }
 
 impl Body {
-    pub(crate) fn new(
-        route: Route,
-        content_type: impl FnOnce() -> Option<String>,
-        is_encoded: bool,
+    /// At most `limit` bytes are held.
+    pub(crate) fn new<'h>(
+        dialect: &'static Dialect,
+        header: &impl Fn(&str) -> Option<Cow<'h, str>>,
         may_restream: bool,
         limit: usize,
     ) -> Self {
-        if is_encoded {
-            return Self::Opaque(Skip::EncodedRequest);
+        if header("content-encoding").is_some_and(|names| is_compressed(&names)) {
+            return Self::Unread(Skip::EncodedRequest);
         }
-        if !matches!(route, Route::Api(Api::Transcription | Api::Translation)) {
-            return Self::Json(Box::new((Transcoder::default(), JsonBody::new(may_restream, limit))));
+        match dialect.request_format {
+            RequestFormat::Json => {
+                Self::Json(Box::new((Transcoder::default(), JsonBody::new(dialect, may_restream, limit))))
+            }
+            RequestFormat::Multipart => header("content-type")
+                .and_then(|content_type| FormBody::new(&content_type, dialect.in_request))
+                .map_or(Self::Unread(Skip::UnreadableRequest), |form| Self::Form(Box::new(form))),
         }
-        let form = content_type().and_then(|content_type| FormBody::new(&content_type));
-        form.map_or(Self::Opaque(Skip::UnreadableRequest), |form| Self::Form(Box::new(form)))
     }
 
     pub(crate) fn feed(&mut self, input: &[u8], out: &mut Vec<u8>, decide: Decide<'_>) {
@@ -59,7 +58,7 @@ impl Body {
                 transcoder.pass(input, out, |input, out| json.feed(input, out, decide));
             }
             Self::Form(form) => form.feed(input, out, decide),
-            Self::Opaque(_) => out.extend_from_slice(input),
+            Self::Unread(_) => out.extend_from_slice(input),
         }
     }
 
@@ -71,14 +70,14 @@ impl Body {
                 transcoder.end(out);
             }
             Self::Form(form) => form.end(out),
-            Self::Opaque(_) => {}
+            Self::Unread(_) => {}
         }
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
         match self {
             Self::Json(both) => both.1.held_bytes(),
-            Self::Form(_) | Self::Opaque(_) => 0,
+            Self::Form(_) | Self::Unread(_) => 0,
         }
     }
 
@@ -95,7 +94,7 @@ impl Body {
         match self {
             Self::Json(both) => both.1.is_invalid().then_some(Skip::UnreadableRequest),
             Self::Form(form) => form.is_invalid().then_some(Skip::UnreadableRequest),
-            Self::Opaque(skip) => Some(*skip),
+            Self::Unread(skip) => Some(*skip),
         }
     }
 }

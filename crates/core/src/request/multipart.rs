@@ -1,7 +1,6 @@
 //! A multipart form. Uploads stream through; only the short text fields are read.
 
-use super::Decide;
-use super::ask::{Ask, Field, Value};
+use crate::dialect::{Decide, Field, FieldSchema, RequestFields, Value};
 use crate::identity::MAX_LABEL_BYTES;
 use crate::json::{Span, extend_within};
 
@@ -10,13 +9,14 @@ const MAX_HEADER_BYTES: usize = 8192;
 
 #[derive(Debug)]
 pub(crate) struct FormBody {
+    schema: FieldSchema,
     /// CRLF, two hyphens and the boundary. Only its first byte is a CR, so a failed match never needs to go back.
     delimiter: Vec<u8>,
     state: State,
     /// The current part's headers, or the start of its value.
     text: Vec<u8>,
     field: Option<Field>,
-    ask: Ask,
+    fields: RequestFields,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +35,17 @@ enum State {
 }
 
 impl FormBody {
-    pub(super) fn new(content_type: &str) -> Option<Self> {
+    pub(super) fn new(content_type: &str, schema: FieldSchema) -> Option<Self> {
         let boundary = parameter(content_type, "boundary").filter(|text| !text.is_empty() && !text.contains('\r'))?;
         let delimiter = [b"\r\n--", boundary.as_bytes()].concat();
-        Some(Self { delimiter, state: State::Start, text: Vec::new(), field: None, ask: Ask::default() })
+        Some(Self {
+            schema,
+            delimiter,
+            state: State::Start,
+            text: Vec::new(),
+            field: None,
+            fields: RequestFields::default(),
+        })
     }
 
     pub(super) fn feed(&mut self, mut input: &[u8], out: &mut Vec<u8>, decide: Decide<'_>) {
@@ -100,7 +107,9 @@ impl FormBody {
                 if matched < 4 {
                     State::Headers(matched)
                 } else {
-                    self.field = named_field(&String::from_utf8_lossy(&std::mem::take(&mut self.text)));
+                    let headers = std::mem::take(&mut self.text);
+                    self.field = part_name(&String::from_utf8_lossy(&headers))
+                        .and_then(|name| (self.schema)(Field::Root, name.as_bytes()));
                     State::Value(0)
                 }
             }
@@ -113,8 +122,9 @@ impl FormBody {
         if self.state == State::Complete {
             self.end_part();
             // The engine takes the last of a repeated field, so this also overrides a client's `false`.
-            if decide(&self.ask).adds_usage {
-                out.extend_from_slice(b"\r\nContent-Disposition: form-data; name=\"stream_include_usage\"\r\n\r\ntrue");
+            for addition in decide(&self.fields) {
+                let part = ["\r\nContent-Disposition: form-data; name=\"", addition.key, "\"\r\n\r\n", addition.value];
+                out.extend_from_slice(part.concat().as_bytes());
                 out.extend_from_slice(&self.delimiter);
             }
         }
@@ -125,26 +135,19 @@ impl FormBody {
         let text = std::mem::take(&mut self.text);
         if let Some(field) = self.field.take() {
             let value = String::from_utf8_lossy(text.strip_suffix(self.delimiter.as_slice()).unwrap_or(&text));
-            self.ask.forget(field);
+            self.fields.forget(field);
             // The engine takes an empty field for an absent one.
             if !value.is_empty() {
-                self.ask.set(field, Value::Text(value.into_owned()), Span::default());
+                self.fields.set(field, Value::Text(value.into_owned()), Span::default());
             }
         }
     }
 }
 
-fn named_field(headers: &str) -> Option<Field> {
+fn part_name(headers: &str) -> Option<&str> {
     let mut lines = headers.lines().filter_map(|line| line.split_once(':'));
     let (_, disposition) = lines.rfind(|(name, _)| name.trim().eq_ignore_ascii_case("content-disposition"))?;
-    match parameter(disposition, "name")? {
-        "model" => Some(Field::Model),
-        "stream" => Some(Field::Stream),
-        "stream_include_usage" => Some(Field::IncludeUsage),
-        "stream_continuous_usage_stats" => Some(Field::ContinuousUsage),
-        "response_format" => Some(Field::Format),
-        _ => None,
-    }
+    parameter(disposition, "name")
 }
 
 /// The last value of a header's parameter, without its quotes.

@@ -1,26 +1,27 @@
 //! The edits that put our figures into a response.
 
-use crate::account::{Account, Figures};
-use crate::dialect::{Facts, Node};
+use crate::dialect::{Facts, Node, UsageShape};
+use crate::figures::Figures;
 use crate::json::{Edits, Span};
+use crate::observed::Observed;
 use crate::{Counts, ReasoningSource, TimingsStyle, UsageOptions, make_usage};
 
 /// Corrects the request's final usage, and adds `timings` beside it.
-pub(super) fn final_usage(facts: &Facts, account: &Account, edits: &mut Edits) {
+pub(super) fn final_usage(facts: &Facts, observed: &Observed, edits: &mut Edits) {
     let Some(usage) = facts.object(Node::Usage) else { return };
-    let figures = account.figures();
-    let Some(counts) = figures.counts() else { return };
-    if !account.reported.additive && !account.has_usage_by_choice() {
+    let figures = Figures::of(observed);
+    let Some(counts) = figures.counts.complete() else { return };
+    if !observed.reported().additive && !observed.has_usage_by_choice() {
         // The engine's 0 is no reason to write anything.
-        if figures.reasoning_source != ReasoningSource::Engine || figures.reasoning > Some(0) {
-            reasoning(facts, account, usage, counts, edits);
+        if figures.counts.reasoning_source != ReasoningSource::Engine || figures.counts.reasoning > Some(0) {
+            reasoning(facts, observed, usage, counts, edits);
         }
-        let options = UsageOptions::default().prompt_tokens_details(account.settings.prompt_tokens_details);
+        let options = UsageOptions::default().prompt_tokens_details(observed.context().settings.prompt_tokens_details);
         let made = make_usage(counts, options);
-        if account.dialect.chat_usage && facts.count(Node::TotalTokens) != Some(made.total_tokens) {
+        if is_chat_usage(observed) && facts.count(Node::TotalTokens) != Some(made.total_tokens) {
             edits.set(usage, "total_tokens", facts.span(Node::TotalTokens), &made.total_tokens);
         }
-        if let Some(details) = made.prompt_tokens_details.filter(|_| account.dialect.chat_usage) {
+        if let Some(details) = made.prompt_tokens_details.filter(|_| is_chat_usage(observed)) {
             match facts.object(Node::PromptDetails) {
                 Some(_) if facts.has(Node::CachedTokens) => {}
                 Some(object) => {
@@ -30,28 +31,33 @@ pub(super) fn final_usage(facts: &Facts, account: &Account, edits: &mut Edits) {
             }
         }
     }
-    timings(facts, account, &figures, edits);
+    timings(facts, observed, &figures, edits);
 }
 
 /// Gives a chunk's running usage the running reasoning count of its choice.
-pub(super) fn running_usage(facts: &Facts, account: &Account, edits: &mut Edits) {
-    if let (Some(usage), Some(count)) = (facts.object(Node::Usage), account.running_reasoning(facts)) {
-        reasoning(facts, account, usage, Counts::new(0, count).reasoning(Some(count)), edits);
+pub(super) fn running_usage(facts: &Facts, observed: &Observed, edits: &mut Edits) {
+    let count =
+        facts.count(Node::CompletionTokens).and_then(|total| observed.tokens().reasoning_of(facts.index, total));
+    if let (Some(usage), Some(count)) = (facts.object(Node::Usage), count) {
+        reasoning(facts, observed, usage, Counts::new(0, count).reasoning(Some(count)), edits);
     }
 }
 
-pub(super) fn timings(facts: &Facts, account: &Account, figures: &Figures, edits: &mut Edits) {
-    let (Some(root), Some(timings)) = (facts.object(Node::Root), account.timings(figures)) else { return };
+pub(super) fn timings(facts: &Facts, observed: &Observed, figures: &Figures, edits: &mut Edits) {
+    let (Some(root), Some(timings)) = (facts.object(Node::Root), figures.timings(observed)) else { return };
     edits.set(root, "timings", facts.span(Node::Timings), &timings);
-    // Given both, llama-swap takes the cached tokens off this style's `prompt_n` a second time.
-    if let Some(spot) = facts.spot(Node::FirstTokenTime).filter(|_| account.settings.timings == TimingsStyle::LlamaCpp)
+    // If llama-swap sees vLLM's time as well, it takes the cached tokens off this style's `prompt_n` a second time.
+    if let Some(field) =
+        facts.field(Node::FirstTokenTime).filter(|_| observed.context().settings.timings == TimingsStyle::LlamaCpp)
     {
-        edits.remove(spot.member());
+        edits.remove(field.member.clone());
     }
 }
 
-fn reasoning(facts: &Facts, account: &Account, usage: Span, counts: Counts, edits: &mut Edits) {
-    let (Some((details_key, key)), Some(count)) = (account.dialect.reasoning_keys, counts.reasoning) else { return };
+fn reasoning(facts: &Facts, observed: &Observed, usage: Span, counts: Counts, edits: &mut Edits) {
+    let (Some((details_key, key)), Some(count)) = (observed.context().dialect.reasoning_keys, counts.reasoning) else {
+        return;
+    };
     if facts.has(Node::FlatReasoningTokens) && facts.count(Node::FlatReasoningTokens) != Some(count) {
         edits.set(usage, key, facts.span(Node::FlatReasoningTokens), &count);
     }
@@ -59,10 +65,14 @@ fn reasoning(facts: &Facts, account: &Account, usage: Span, counts: Counts, edit
     match facts.object(Node::CompletionDetails) {
         Some(_) if facts.count(Node::ReasoningTokens) == Some(count) => {}
         Some(details) => edits.set(details, key, facts.span(Node::ReasoningTokens), &count),
-        None if account.dialect.chat_usage => {
-            let options = UsageOptions::default().stream(account.streaming && !account.plan.restreams);
+        None if is_chat_usage(observed) => {
+            let options = UsageOptions::default().stream(observed.is_stream() && !observed.context().restreams());
             edits.set(usage, details_key, null, &make_usage(counts, options).completion_tokens_details);
         }
         None => edits.set_raw(usage, details_key, null, format!(r#"{{"{key}":{count}}}"#).as_bytes()),
     }
+}
+
+fn is_chat_usage(observed: &Observed) -> bool {
+    observed.context().dialect.usage == UsageShape::Chat
 }

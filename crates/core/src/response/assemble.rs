@@ -3,8 +3,7 @@
 use std::io::Write;
 
 use super::document::Document;
-use crate::Api;
-use crate::dialect::{Dialect, Node};
+use crate::dialect::{Assembly, Dialect, Node, NodeSet};
 use crate::json::Edits;
 use crate::sse::Events;
 
@@ -22,7 +21,7 @@ pub(super) struct Assembler {
 
 #[derive(Debug)]
 struct Reply {
-    api: Api,
+    assembly: Assembly,
     document: Document,
     /// In order of index.
     choices: Vec<(u64, Choice)>,
@@ -41,16 +40,20 @@ struct Choice {
     stop_reason: Option<Vec<u8>>,
 }
 
-const TEXTS: [(Node, &str); 3] =
-    [(Node::Answer, "content"), (Node::Thought, "reasoning"), (Node::ThoughtAlias, "reasoning_content")];
-
 impl Assembler {
-    pub(super) fn new(api: Api) -> Self {
-        let document = Document::new(Dialect::of(api).in_event, &[]);
-        Self {
+    pub(super) fn new(dialect: &Dialect) -> Option<Self> {
+        let (assembly, document) = (dialect.assembly?, Document::new(dialect, dialect.in_event, NodeSet::default()));
+        Some(Self {
             events: Events::default(),
-            reply: Reply { api, document, choices: Vec::new(), held_bytes: 0, last_chunk: Vec::new(), error: None },
-        }
+            reply: Reply {
+                assembly,
+                document,
+                choices: Vec::new(),
+                held_bytes: 0,
+                last_chunk: Vec::new(),
+                error: None,
+            },
+        })
     }
 
     pub(super) fn feed(&mut self, stream: &[u8]) {
@@ -99,7 +102,7 @@ impl Reply {
             place
         });
         let Some((_, choice)) = self.choices.get_mut(place) else { return };
-        for ((node, _), text) in TEXTS.into_iter().zip(&mut choice.texts) {
+        for (node, text) in Assembly::TEXTS.into_iter().zip(&mut choice.texts) {
             if let Some([b'"', inside @ .., b'"']) = document.raw(node) {
                 text.extend_from_slice(inside);
                 self.held_bytes += inside.len();
@@ -118,38 +121,22 @@ impl Reply {
         for (index, choice) in &self.choices {
             let comma = if choices.len() > 1 { "," } else { "" };
             write!(choices, r#"{comma}{{"index":{index},"#).ok()?;
-            choice.write(self.api, &mut choices);
+            (self.assembly.write_texts)(&choice.texts, &mut choices);
+            choice.write_reasons(&mut choices);
         }
         choices.push(b']');
         edits.replace_raw(facts.span(Node::Choices)?, &choices);
-        if self.api == Api::Chat {
-            edits.set_raw(facts.object(Node::Root)?, "object", facts.span(Node::Label), br#""chat.completion""#);
+        if let Some(label) = self.assembly.label {
+            edits.set_raw(facts.object(Node::Root)?, "object", facts.span(Node::Label), label.as_bytes());
         }
-        self.document.emit(&mut edits, out);
+        self.document.held.emit(&mut edits, out);
         Some(())
     }
 }
 
 impl Choice {
-    fn write(&self, api: Api, out: &mut Vec<u8>) {
+    fn write_reasons(&self, out: &mut Vec<u8>) {
         let mut put = |parts: &[&[u8]]| parts.iter().for_each(|part| out.extend_from_slice(part));
-        let [answer, thoughts @ ..] = &self.texts;
-        if api == Api::Chat {
-            put(&[br#""message":{"role":"assistant","content":"#]);
-            // As the engine has it when the output ends inside a thought.
-            let has_no_answer = answer.is_empty() && thoughts.iter().any(|thought| !thought.is_empty());
-            if has_no_answer {
-                put(&[b"null"])
-            } else {
-                put(&[b"\"", answer, b"\""])
-            }
-            for ((_, key), text) in TEXTS.iter().skip(1).zip(thoughts).filter(|(_, text)| !text.is_empty()) {
-                put(&[b",\"", key.as_bytes(), b"\":\"", text, b"\""]);
-            }
-            put(&[b"}"]);
-        } else {
-            put(&[br#""text":""#, answer, b"\""]);
-        }
         put(&[br#","logprobs":null,"finish_reason":"#, self.finish_reason.as_deref().unwrap_or(b"null")]);
         if let Some(reason) = &self.stop_reason {
             put(&[br#","stop_reason":"#, reason]);

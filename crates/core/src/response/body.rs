@@ -1,13 +1,14 @@
-//! Either kind of body behind one face, and the bytes that wait while the tokenizer counts.
+//! A body, whether it is a stream or one document, and the bytes that wait while the tokenizer counts its text.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use super::document::Document;
 use super::stream::Stream;
 use super::whole::Whole;
-use crate::Api;
-use crate::account::Account;
-use crate::dialect::Node;
+use crate::context::Context;
+use crate::dialect::{Delivery, UsageShape};
+use crate::observed::Observed;
 use crate::skip::Skip;
 
 #[derive(Debug)]
@@ -20,63 +21,64 @@ pub(super) struct Body {
 
 #[derive(Debug)]
 enum Reader {
-    Opaque,
+    Unread,
     Stream(Box<Stream>),
     Whole(Box<Whole>),
 }
 
-/// What a `content-type` says, in any letter case and wherever in it.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Media {
-    pub(super) is_bytes: bool,
-    is_events: bool,
-    is_json: bool,
-    is_unstated: bool,
+/// How a body is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    Events,
+    Json,
+    /// Binary embeddings, whose usage is in a header.
+    Bytes,
+    Unread,
 }
 
-impl Media {
-    pub(super) fn of(content_type: &str) -> Self {
+impl Format {
+    /// By the `content-type` if that is clear, in any letter case, and else by what the request asked for.
+    pub(super) fn of<'h>(header: &impl Fn(&str) -> Option<Cow<'h, str>>, context: &Context) -> Self {
+        let content_type = header("content-type").unwrap_or_default();
         let says = |word: &[u8]| content_type.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word));
-        Self {
-            is_bytes: says(b"octet-stream"),
-            is_events: says(b"event-stream"),
-            is_json: says(b"json"),
-            is_unstated: content_type.trim_ascii().is_empty(),
+        // At `/invocations`, a body with `messages` may be answered with embeddings.
+        let may_be_embeddings = || context.dialect.usage == UsageShape::PromptOnly || header("metadata").is_some();
+        if says(b"event-stream") {
+            Self::Events
+        } else if says(b"json") {
+            Self::Json
+        } else if says(b"octet-stream") && may_be_embeddings() {
+            Self::Bytes
+        } else if context.plan.delivery != Delivery::Whole {
+            Self::Events
+        } else if context.dialect.has_text_replies && !content_type.trim_ascii().is_empty() {
+            Self::Unread
+        } else {
+            Self::Json
         }
     }
 }
 
 impl Body {
-    /// A body that is passed on unread.
-    pub(super) fn opaque() -> Self {
-        Self { reader: Reader::Opaque, backlog: Vec::new(), ended: false }
+    /// `is_edited` says whether our figures go into it.
+    pub(super) fn new(format: Format, context: &Context, is_edited: bool, fast_path: bool) -> Self {
+        let dialect = context.dialect;
+        let document = |schema| Document::new(dialect, schema, context.plan.hidden());
+        let reader = match format {
+            Format::Events => Reader::Stream(Box::new(Stream::new(document(dialect.in_event), fast_path))),
+            Format::Json => Reader::Whole(Box::new(Whole::new(document(dialect.in_body), is_edited))),
+            Format::Bytes | Format::Unread => Reader::Unread,
+        };
+        Self { reader, backlog: Vec::new(), ended: false }
     }
 
-    pub(super) fn new(media: Media, amends: bool, fast_path: bool, account: &mut Account) -> Self {
-        let (plan, dialect) = (account.plan, account.dialect);
-        let hidden: &[Node] = match plan.api {
-            _ if !plan.adds_ids => &[],
-            Api::Responses => &[Node::InputMessages, Node::OutputMessages],
-            _ => &[Node::PromptIds, Node::OutputIds],
-        };
-        account.streaming = media.is_events || (!media.is_json && (plan.stream || plan.restreams));
-        let reader = if account.streaming {
-            Reader::Stream(Box::new(Stream::new(Document::new(dialect.in_event, hidden), fast_path)))
-        } else if media.is_json || media.is_unstated || !matches!(plan.api, Api::Transcription | Api::Translation) {
-            Reader::Whole(Box::new(Whole::new(Document::new(dialect.in_body, hidden), amends)))
-        } else {
-            Reader::Opaque
-        };
-        Self { reader, ..Self::opaque() }
-    }
-
-    pub(super) fn is_opaque(&self) -> bool {
-        matches!(self.reader, Reader::Opaque)
+    pub(super) fn is_unread(&self) -> bool {
+        matches!(self.reader, Reader::Unread)
     }
 
     pub(super) fn is_paused(&self) -> bool {
         match &self.reader {
-            Reader::Opaque => false,
+            Reader::Unread => false,
             Reader::Stream(stream) => stream.is_paused(),
             Reader::Whole(whole) => whole.is_paused(),
         }
@@ -88,55 +90,55 @@ impl Body {
 
     pub(super) fn held_bytes(&self) -> usize {
         match &self.reader {
-            Reader::Opaque => 0,
+            Reader::Unread => 0,
             Reader::Stream(stream) => stream.held_bytes(),
             Reader::Whole(whole) => whole.held_bytes(),
         }
     }
 
-    pub(super) fn feed(&mut self, input: &[u8], now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    pub(super) fn feed(&mut self, input: &[u8], now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         let unread = match &mut self.reader {
-            Reader::Opaque => &[],
-            Reader::Stream(stream) => stream.feed(input, now, account, out),
-            Reader::Whole(whole) => whole.feed(input, now, account, out),
+            Reader::Unread => &[],
+            Reader::Stream(stream) => stream.feed(input, now, observed, out),
+            Reader::Whole(whole) => whole.feed(input, now, observed, out),
         };
         self.backlog.extend_from_slice(unread);
     }
 
-    pub(super) fn end(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    pub(super) fn end(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         self.ended = true;
         match &mut self.reader {
-            Reader::Stream(stream) if !stream.is_paused() => stream.end(now, account, out),
-            Reader::Whole(whole) => whole.end(now, account, out),
-            Reader::Opaque | Reader::Stream(_) => {}
+            Reader::Stream(stream) if !stream.is_paused() => stream.end(now, observed, out),
+            Reader::Whole(whole) => whole.end(now, observed, out),
+            Reader::Unread | Reader::Stream(_) => {}
         }
     }
 
-    pub(super) fn abandon(&self, now: Duration, account: &mut Account) {
+    pub(super) fn abandon(&self, now: Duration, observed: &mut Observed) {
         if let Reader::Whole(whole) = &self.reader {
-            whole.abandon(now, account);
+            whole.abandon(now, observed);
         }
     }
 
-    pub(super) fn resume(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    pub(super) fn resume(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         match &mut self.reader {
-            Reader::Opaque => {}
-            Reader::Stream(stream) => stream.resume(now, account, out),
-            Reader::Whole(whole) => whole.resume(now, account, out),
+            Reader::Unread => {}
+            Reader::Stream(stream) => stream.resume(now, observed, out),
+            Reader::Whole(whole) => whole.resume(now, observed, out),
         }
         let backlog = std::mem::take(&mut self.backlog);
-        self.feed(&backlog, now, account, out);
+        self.feed(&backlog, now, observed, out);
         if self.ended {
-            self.end(now, account, out);
+            self.end(now, observed, out);
         }
     }
 
     /// The memory budget is used up.
-    pub(super) fn spill(&mut self, account: &mut Account, out: &mut Vec<u8>) {
+    pub(super) fn spill(&mut self, observed: &mut Observed, out: &mut Vec<u8>) {
         match &mut self.reader {
-            Reader::Opaque => {}
-            Reader::Stream(stream) => stream.spill(Skip::MemoryFull, account, out),
-            Reader::Whole(whole) => whole.spill(Skip::MemoryFull, account, out),
+            Reader::Unread => {}
+            Reader::Stream(stream) => stream.spill(Skip::MemoryFull, observed, out),
+            Reader::Whole(whole) => whole.spill(Skip::MemoryFull, observed, out),
         }
     }
 }

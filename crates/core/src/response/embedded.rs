@@ -1,7 +1,6 @@
 //! Token ids in JSON that is itself inside a JSON string, which is how vLLM 0.16 streams a response's messages.
 
-use super::document::Schema;
-use crate::dialect::Node;
+use crate::dialect::{Node, Schema};
 use crate::json::{Kind, Step, Walker};
 
 #[derive(Debug)]

@@ -1,12 +1,17 @@
 //! A response on its way to the client: decoded if need be, read, edited, and for `restream` assembled.
+//!
+//! Reading is in `document`, `choice`, `embedded` and `template`, and writes to [`Observed`]. Editing is in `editor`
+//! and `amend`, and only reads it. `stream` and `whole` do the one and then the other for each document.
 
 mod amend;
 mod assemble;
 mod body;
+mod choice;
 mod document;
+mod editor;
 mod embedded;
+mod held;
 mod inflate;
-mod relay;
 mod stream;
 mod template;
 mod whole;
@@ -15,13 +20,15 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use self::assemble::Assembler;
-use self::body::{Body, Media};
+use self::body::{Body, Format};
 pub(crate) use self::document::Document;
 use self::inflate::{Inflater, STEP_BYTES};
 #[cfg(feature = "internal")]
 pub(crate) use self::template::Template;
-use crate::account::Account;
-use crate::dialect::Meaning;
+use crate::context::Context;
+use crate::dialect::{Content, Meaning, NodeSet, UsageShape};
+use crate::memory::Reservation;
+use crate::observed::Observed;
 use crate::skip::Skip;
 
 /// What a host has to do to the response's head.
@@ -37,132 +44,123 @@ pub struct ResponsePlan {
     pub assembles: bool,
 }
 
+/// The exchange makes one from the response's head, calls [`feed`](Self::feed) with each piece of the body, and
+/// [`end`](Self::end) after the last. It owns all that is [observed](Self::observed) of the response.
 #[derive(Debug)]
 pub(crate) struct Response {
     pub(crate) status: u16,
     pub(crate) plan: ResponsePlan,
+    observed: Observed,
     body: Body,
     inflater: Option<Box<Inflater>>,
     assembler: Option<Box<Assembler>>,
-    /// How many bytes the head still promises.
+    /// How many bytes the head's `content-length` still promises.
     remaining: Option<u64>,
 }
 
 impl Response {
     pub(crate) fn new<'h>(
+        context: Context,
         status: u16,
         header: impl Fn(&str) -> Option<Cow<'h, str>>,
         fast_path: bool,
         now: Duration,
-        account: &mut Account,
     ) -> Self {
-        let remaining = header("content-length").and_then(|length| length.trim().parse().ok());
+        let encoding = header("content-encoding").map(|name| name.trim().to_ascii_lowercase()).unwrap_or_default();
+        let is_encoded = !matches!(encoding.as_str(), "" | "identity");
+        let declared = if is_success(status) { Format::of(&header, &context) } else { Format::Unread };
+        let must_decode = is_encoded && !matches!(declared, Format::Unread | Format::Bytes);
+        let inflater = must_decode.then(|| Inflater::new(&encoding)).flatten().map(Box::new);
+        let is_undecodable = must_decode && inflater.is_none();
+        let format = if is_undecodable { Format::Unread } else { declared };
+
+        // A compressed body is passed on as it came, unless it has something to hide.
+        let rewrites = matches!(format, Format::Events | Format::Json)
+            && context.dialect.usage != UsageShape::PromptOnly
+            && (!is_encoded || !context.plan.additions.is_empty());
+        let assembles = context.restreams() && format == Format::Events;
         let mut response = Self {
             status,
-            plan: ResponsePlan::default(),
-            body: Body::opaque(),
-            inflater: None,
-            assembler: None,
-            remaining,
+            plan: ResponsePlan { rewrites, decodes: rewrites && is_encoded, assembles },
+            body: Body::new(format, &context, rewrites, fast_path),
+            inflater,
+            assembler: assembles.then(|| Assembler::new(context.dialect)).flatten().map(Box::new),
+            remaining: header("content-length").and_then(|length| length.trim().parse().ok()),
+            observed: Observed::new(context, format == Format::Events),
         };
-        if !(200..300).contains(&status) {
-            account.failed = true;
-            return response;
+        if is_undecodable {
+            response.observed.skip(Skip::EncodedResponse);
+        } else if format == Format::Bytes {
+            response.read_metadata(header("metadata").as_deref().unwrap_or_default(), now);
         }
-        let media = Media::of(&header("content-type").unwrap_or_default());
-        let encoding = header("content-encoding").map(|name| name.trim().to_ascii_lowercase()).unwrap_or_default();
-        // At `/invocations`, a body with `messages` may be answered with embeddings.
-        if media.is_bytes && (!account.dialect.generates || header("metadata").is_some()) {
-            read_metadata(header("metadata").as_deref().unwrap_or_default(), now, account);
-            return response;
-        }
-        let is_encoded = !matches!(encoding.as_str(), "" | "identity");
-        if is_encoded {
-            let Some(inflater) = Inflater::new(&encoding) else {
-                account.skip(Skip::EncodedResponse);
-                return response;
-            };
-            response.inflater = Some(Box::new(inflater));
-        }
-        let may_rewrite = account.dialect.generates && (!is_encoded || account.plan.hides_anything());
-        response.body = Body::new(media, may_rewrite, fast_path, account);
-        let rewrites = may_rewrite && !response.body.is_opaque();
-        let assembles = account.plan.restreams && account.streaming;
-        response.assembler = assembles.then(|| Box::new(Assembler::new(account.plan.api)));
-        response.plan = ResponsePlan { rewrites, decodes: rewrites && is_encoded, assembles };
         response
     }
 
-    pub(crate) fn feed(&mut self, input: &[u8], now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    pub(crate) fn observed(&self) -> &Observed {
+        &self.observed
+    }
+
+    pub(crate) fn request_sent(&mut self, at: Duration) {
+        self.observed.request_sent(at);
+    }
+
+    pub(crate) fn feed(&mut self, input: &[u8], now: Duration, out: &mut Vec<u8>) {
         if !self.plan.rewrites {
             out.extend_from_slice(input);
         }
         if self.inflater.is_none() {
-            self.drive(account, out, |body, account, out| body.feed(input, now, account, out));
+            self.with_body(out, |body, observed, out| body.feed(input, now, observed, out));
         }
         for step in input.chunks(STEP_BYTES) {
             let Some((decoded, is_sound)) = self.inflater.as_mut().map(|inflater| inflater.decode(step)) else { break };
-            self.drive(account, out, |body, account, out| body.feed(&decoded, now, account, out));
+            self.with_body(out, |body, observed, out| body.feed(&decoded, now, observed, out));
             if !is_sound {
-                account.skip(Skip::EncodedResponse);
+                self.observed.skip(Skip::EncodedResponse);
             }
         }
         self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(input.len() as u64));
         // With trailers, a host may learn of the end too late to send anything more.
         if self.remaining == Some(0) {
-            self.end(now, account, out);
+            self.end(now, out);
         }
     }
 
-    pub(crate) fn end(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
-        self.drive(account, out, |body, account, out| body.end(now, account, out));
+    /// Reserves memory for what is held. If there is too little, it lets go of the text that was kept for the
+    /// tokenizer, and then of the bytes that were kept to be edited.
+    #[inline]
+    pub(crate) fn fit_into(&mut self, memory: &mut Reservation, out: &mut Vec<u8>) {
+        if memory.hold(self.held_bytes() + self.observed.transcript().held_bytes()) || self.is_paused() {
+            return;
+        }
+        self.observed.discard_text();
+        // Letting go of everything first makes this a new claim, which the budget can refuse.
+        memory.hold(0);
+        if !memory.hold(self.held_bytes()) {
+            self.with_body(out, Body::spill);
+            memory.hold(self.held_bytes());
+        }
+    }
+
+    pub(crate) fn end(&mut self, now: Duration, out: &mut Vec<u8>) {
+        self.with_body(out, |body, observed, out| body.end(now, observed, out));
     }
 
     /// Takes what can still be learned from a body that may not have been read to its end.
-    pub(crate) fn abandon(&self, now: Duration, account: &mut Account) {
-        self.body.abandon(now, account);
+    pub(crate) fn abandon(&mut self, now: Duration) {
+        self.body.abandon(now, &mut self.observed);
     }
 
-    pub(crate) fn resume(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
-        self.drive(account, out, |body, account, out| body.resume(now, account, out));
-    }
-
-    pub(crate) fn spill(&mut self, account: &mut Account, out: &mut Vec<u8>) {
-        self.drive(account, out, |body, account, out| body.spill(account, out));
-    }
-
-    /// Lets the body take a step, and sends what it writes to where it belongs.
-    fn drive(
-        &mut self,
-        account: &mut Account,
-        out: &mut Vec<u8>,
-        step: impl FnOnce(&mut Body, &mut Account, &mut Vec<u8>),
-    ) {
-        let mut aside = Vec::new();
-        step(&mut self.body, account, if self.plan.rewrites && !self.plan.assembles { out } else { &mut aside });
-        if let Some(assembler) = &mut self.assembler {
-            assembler.feed(&aside);
-        }
-        let limit = account.settings.limits.held_bytes_total;
-        if self.assembler.take_if(|assembler| assembler.held_bytes() > limit).is_some() {
-            out.extend_from_slice(assemble::TOO_LARGE);
-            (self.status, account.failed) = (502, true);
-            account.skip(Skip::MemoryFull);
-        }
-        let is_over = account.clock.answered.is_some() || self.body.has_ended();
-        if let Some(assembler) = self.assembler.take_if(|_| is_over)
-            && let Some(error_status) = assembler.finish(account.has_whole_answer(), out)
-        {
-            (self.status, account.failed) = (error_status, true);
+    /// Takes the tokenizer's counts of the thought and the answer, and goes on if it was waiting for them.
+    pub(crate) fn text_counted(&mut self, reasoning: u64, answer: u64, now: Duration, out: &mut Vec<u8>) {
+        self.observed.text_counted(reasoning, answer);
+        if self.is_paused() {
+            self.with_body(out, |body, observed, out| body.resume(now, observed, out));
         }
     }
 
+    /// Whether it waits for the tokenizer's counts.
     pub(crate) fn is_paused(&self) -> bool {
         self.body.is_paused()
-    }
-
-    pub(crate) fn held_bytes(&self) -> usize {
-        self.body.held_bytes() + self.assembler.as_ref().map_or(0, |assembler| assembler.held_bytes())
     }
 
     /// Whether every byte that the head promised has gone out.
@@ -170,15 +168,57 @@ impl Response {
         self.remaining == Some(0) && !self.is_paused()
     }
 
-    pub(crate) fn is_opaque(&self) -> bool {
-        self.body.is_opaque()
+    pub(crate) fn is_unread(&self) -> bool {
+        self.body.is_unread()
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        !is_success(self.status) || self.observed.has_error()
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.body.held_bytes() + self.assembler.as_ref().map_or(0, |assembler| assembler.held_bytes())
+    }
+
+    /// Lets the body take a step. What it writes goes to the client, to the assembler, or nowhere if the client gets
+    /// the engine's own bytes.
+    fn with_body(&mut self, out: &mut Vec<u8>, step: impl FnOnce(&mut Body, &mut Observed, &mut Vec<u8>)) {
+        if self.plan.rewrites && !self.plan.assembles {
+            return step(&mut self.body, &mut self.observed, out);
+        }
+        let mut edited = Vec::new();
+        step(&mut self.body, &mut self.observed, &mut edited);
+        self.assemble(&edited, out);
+    }
+
+    fn assemble(&mut self, events: &[u8], out: &mut Vec<u8>) {
+        let Some(assembler) = &mut self.assembler else { return };
+        assembler.feed(events);
+        if assembler.held_bytes() > self.observed.context().settings.limits.held_bytes_total {
+            out.extend_from_slice(assemble::TOO_LARGE);
+            (self.status, self.assembler) = (502, None);
+            self.observed.skip(Skip::MemoryFull);
+        }
+        let is_over = self.observed.clock().answered.is_some() || self.body.has_ended();
+        if let Some(assembler) = self.assembler.take_if(|_| is_over) {
+            self.status = assembler.finish(self.observed.has_whole_answer(), out).unwrap_or(self.status);
+        }
+    }
+
+    /// Embeddings in the `bytes` encoding have their usage in the header `metadata`.
+    fn read_metadata(&mut self, json: &str, now: Duration) {
+        let dialect = self.observed.context().dialect;
+        let mut document = Document::new(dialect, dialect.in_body, NodeSet::default());
+        if document.read_all(json.as_bytes(), &mut self.observed) {
+            self.observed.document(
+                &document.facts,
+                Meaning { content: Content::FinalUsage, ..Meaning::default() },
+                now,
+            );
+        }
     }
 }
 
-/// Embeddings in the `bytes` encoding have their usage in a header.
-fn read_metadata(json: &str, now: Duration, account: &mut Account) {
-    let mut document = Document::new(account.dialect.in_body, &[]);
-    if document.read_all(json.as_bytes(), account) {
-        account.absorb(&document.facts, Meaning { final_usage: true, ..Meaning::default() }, now);
-    }
+fn is_success(status: u16) -> bool {
+    (200..300).contains(&status)
 }

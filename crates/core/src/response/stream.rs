@@ -3,21 +3,26 @@
 use std::time::Duration;
 
 use super::document::Document;
-use super::relay::Relay;
+use super::editor::EventEditor;
 use super::template::Template;
-use crate::account::Account;
-use crate::dialect::Meaning;
+use crate::dialect::{Content, Meaning};
+use crate::figures::text_to_count;
 use crate::json::extend_within;
+use crate::observed::Observed;
 use crate::skip::Skip;
 use crate::sse::{Framer, Piece};
 
 const DONE: &[u8] = b"[DONE]";
 
+/// The response calls [`feed`](Self::feed) with each piece and [`end`](Self::end) after the last.
+///
+/// An event that fits the `template` passes at once. Any other goes from the `framer` to the `document`, which reads it,
+/// and at its end to the `editor`, which decides what the client gets.
 #[derive(Debug)]
 pub(super) struct Stream {
     framer: Framer,
     document: Document,
-    relay: Relay,
+    editor: EventEditor,
     template: Option<Template>,
     /// The first bytes of the event's data, if it has a `data` line.
     data_start: Vec<u8>,
@@ -44,7 +49,7 @@ impl Stream {
         Self {
             framer: Framer::default(),
             document,
-            relay: Relay::default(),
+            editor: EventEditor::default(),
             template: fast_path.then(Template::default),
             data_start: Vec::new(),
             began_cleanly: true,
@@ -66,16 +71,16 @@ impl Stream {
         &mut self,
         mut input: &'a [u8],
         now: Duration,
-        account: &mut Account,
+        observed: &mut Observed,
         out: &mut Vec<u8>,
     ) -> &'a [u8] {
         while !input.is_empty() && self.paused.is_none() {
             // The assembled reply leaves at the terminal event, so nothing after that can be part of it.
-            if account.plan.restreams && account.clock.answered.is_some() {
+            if observed.context().restreams() && observed.clock().answered.is_some() {
                 return &[];
             }
-            if self.document.end() == 0 && self.framer.at_line_start() && !self.relay.is_waiting() {
-                input = self.pass_alike(input, now, account, out);
+            if self.document.held.end() == 0 && self.framer.at_line_start() && !self.editor.is_waiting() {
+                input = self.pass_by_template(input, now, observed, out);
                 if input.is_empty() {
                     break;
                 }
@@ -83,99 +88,114 @@ impl Stream {
             let (used, piece) = self.framer.next(input);
             let (bytes, rest) = input.split_at(used);
             input = rest;
-            self.take(piece, bytes, account);
-            if self.document.bytes.len() > account.settings.limits.held_bytes_per_request {
-                self.spill(Skip::TooLarge, account, out);
+            self.take(piece, bytes, observed);
+            if self.document.held.bytes.len() > observed.context().settings.limits.held_bytes_per_request {
+                self.spill(Skip::TooLarge, observed, out);
             }
             if self.flow != Flow::Held {
-                self.document.flush_to(u64::MAX, out);
+                self.document.held.flush(out);
             }
             // A comment does not wait for a blank line: it may be all that keeps the connection alive.
             if piece == Piece::EventEnd || self.data_start == DONE || (self.framer.at_line_start() && self.is_comment())
             {
-                self.end_event(now, account, out);
+                self.end_event(now, observed, out);
             }
         }
         input
     }
 
-    fn pass_alike<'a>(&mut self, input: &'a [u8], now: Duration, account: &mut Account, out: &mut Vec<u8>) -> &'a [u8] {
+    /// Passes the events at the start of `input` that fit the template, and gives what is left.
+    fn pass_by_template<'a>(
+        &mut self,
+        input: &'a [u8],
+        now: Duration,
+        observed: &mut Observed,
+        out: &mut Vec<u8>,
+    ) -> &'a [u8] {
         let mut rest = input;
-        while let Some(length) = self.template.as_ref().and_then(|template| template.pass(rest, account, out)) {
+        while let Some(length) = self.template.as_ref().and_then(|template| template.pass(rest, observed, out)) {
             rest = rest.split_at(length).1;
         }
         if rest.len() < input.len() {
-            account.clock.token(now);
+            observed.tokens_arrived(now);
         }
         rest
     }
 
-    fn take(&mut self, piece: Piece, mut bytes: &[u8], account: &mut Account) {
+    fn take(&mut self, piece: Piece, mut bytes: &[u8], observed: &mut Observed) {
         match piece {
-            Piece::Frame | Piece::EventEnd => self.document.bytes.extend_from_slice(bytes),
-            _ if self.flow == Flow::AfterDone => self.document.bytes.extend_from_slice(bytes),
-            Piece::DataEnd => self.document.line_break(account),
+            Piece::Frame | Piece::EventEnd => self.document.held.bytes.extend_from_slice(bytes),
+            _ if self.flow == Flow::AfterDone => self.document.held.bytes.extend_from_slice(bytes),
+            Piece::DataEnd => self.document.line_break(observed),
             Piece::Data => {
                 let text = if self.data_start.is_empty() { bytes.trim_ascii_start() } else { bytes };
                 extend_within(&mut self.data_start, text, DONE.len());
                 while !bytes.is_empty() {
-                    bytes = bytes.split_at(self.document.read(bytes, account)).1;
+                    bytes = bytes.split_at(self.document.read(bytes, observed)).1;
                 }
             }
         }
     }
 
     fn is_comment(&self) -> bool {
-        self.flow == Flow::Held && self.document.bytes.starts_with(b":")
+        self.flow == Flow::Held && self.document.held.bytes.starts_with(b":")
     }
 
     /// Lets go of the current event. Its ids stay hidden, and it is still counted.
-    pub(super) fn spill(&mut self, reason: Skip, account: &mut Account, out: &mut Vec<u8>) {
-        if self.paused.is_none() && !self.document.bytes.is_empty() {
-            account.skip(reason);
-            self.relay.release(out);
-            self.document.flush_to(u64::MAX, out);
-            self.document.bytes.shrink_to_fit();
+    pub(super) fn spill(&mut self, reason: Skip, observed: &mut Observed, out: &mut Vec<u8>) {
+        if self.paused.is_none() && !self.document.held.bytes.is_empty() {
+            observed.skip(reason);
+            self.editor.release(out);
+            self.document.held.flush(out);
+            self.document.held.bytes.shrink_to_fit();
             self.flow = Flow::Spilled;
         }
     }
 
-    fn end_event(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    fn end_event(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         let meaning = if self.document.is_complete() {
-            let meaning =
-                self.relay.refine((account.dialect.meaning)(&self.document.facts), &self.document.facts, account);
-            account.absorb(&self.document.facts, meaning, now);
+            let meaning = self.editor.refine(
+                (observed.context().dialect.meaning)(&self.document.facts),
+                &self.document.facts,
+                observed,
+            );
+            observed.document(&self.document.facts, meaning, now);
             meaning
         } else {
             self.document.facts.clear();
             Meaning { terminal: self.data_start == DONE, ..Meaning::default() }
         };
         // The tokenizer is asked once, so not while another choice may still be thinking.
-        let awaits_choices = account.has_usage_by_choice() && !account.all_choices_finished();
-        if (meaning.terminal || (meaning.final_usage && !awaits_choices)) && account.text_to_count().is_some() {
+        let awaits_choices = observed.has_usage_by_choice() && !observed.all_choices_finished();
+        if (meaning.terminal || (meaning.content == Content::FinalUsage && !awaits_choices))
+            && text_to_count(observed).is_some()
+        {
             self.paused = Some(meaning);
         } else {
-            self.send(meaning, now, account, out);
+            self.send(meaning, now, observed, out);
         }
     }
 
-    pub(super) fn resume(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    pub(super) fn resume(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         if let Some(meaning) = self.paused.take() {
-            self.send(meaning, now, account, out);
+            self.send(meaning, now, observed, out);
         }
     }
 
-    fn send(&mut self, meaning: Meaning, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    fn send(&mut self, meaning: Meaning, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         if self.flow == Flow::Held {
-            let is_whole_lines = self.began_cleanly && self.document.bytes.ends_with(b"\n");
-            let is_plain = meaning.generated && !meaning.failed && is_whole_lines && !account.plan.timings_per_token;
+            let is_whole_lines = self.began_cleanly && self.document.held.bytes.ends_with(b"\n");
+            let is_plain = meaning.content == Content::Generated
+                && !meaning.failed
+                && is_whole_lines
+                && !observed.context().plan.timings_per_token;
             if let Some(template) = self.template.as_mut().filter(|_| is_plain) {
                 template.learn(&self.document);
             }
-            self.relay.event(&mut self.document, meaning, account, out);
+            self.editor.event(&mut self.document, meaning, observed, out);
         }
         if meaning.terminal {
-            account.clock.answered.get_or_insert(now);
+            observed.answered(now);
         }
         self.document.reset();
         self.data_start.clear();
@@ -184,15 +204,15 @@ impl Stream {
     }
 
     /// The stream is over. It may pause once more, and then has to be ended again.
-    pub(super) fn end(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
-        if self.document.end() > 0 {
-            self.end_event(now, account, out);
+    pub(super) fn end(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
+        if self.document.held.end() > 0 {
+            self.end_event(now, observed, out);
         }
-        if self.paused.is_none() && self.relay.is_waiting() && account.text_to_count().is_some() {
+        if self.paused.is_none() && self.editor.is_waiting() && text_to_count(observed).is_some() {
             self.paused = Some(Meaning::default());
         }
         if self.paused.is_none() {
-            self.relay.end(account, out);
+            self.editor.end(observed, out);
         }
     }
 }

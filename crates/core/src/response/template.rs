@@ -3,9 +3,9 @@
 //! Whatever does not fit the template exactly goes the general way, which then makes a new template.
 
 use super::document::Document;
-use crate::account::{Listener, Output};
 use crate::dialect::Node;
 use crate::json::{Kind, integer};
+use crate::observed::{Listener, Output};
 use crate::settings::MIN_HELD_BYTES;
 
 /// A longer event could be past a limit, which only the general path checks.
@@ -13,12 +13,13 @@ const MAX_EVENT_BYTES: usize = MIN_HELD_BYTES;
 /// An event with more ids than this goes the general way.
 const MAX_IDS: usize = 32;
 
+/// The stream offers each event to [`pass`](Self::pass) first, and to [`learn`](Self::learn) if it went the general way.
 #[derive(Debug, Default)]
 pub(crate) struct Template {
     /// An event as it went out, or nothing if there is no template.
     event: Vec<u8>,
     /// The values that vary, in order: what each is, and where it starts and ends in `event`.
-    /// There is at most one of each, and they are kept here because the heap is cold by the next token.
+    /// There is at most one of each. They are stored inline, which saves each token a cache miss.
     holes: [Option<(Hole, u32, u32)>; 4],
 }
 
@@ -43,20 +44,22 @@ impl Template {
             && !facts.repeats
             && !facts.finishes()
             && !special.into_iter().any(|node| facts.has(node))
-            && document.bytes.len() <= MAX_EVENT_BYTES;
+            && document.held.bytes.len() <= MAX_EVENT_BYTES;
         if !is_plain {
             return false;
         }
-        self.event.clone_from(&document.bytes);
+        self.event.clone_from(&document.held.bytes);
         self.holes = Default::default();
         let mut free = self.holes.iter_mut();
         let mut text = Some(if facts.has_thought { Hole::Thought } else { Hole::Answer });
-        for spot in &facts.spots {
-            let (start, end) = (spot.span.start as u32, spot.span.end as u32);
-            let hole = match (spot.node, spot.kind) {
+        for field in &facts.fields {
+            let (start, end) = (field.span.start as u32, field.span.end as u32);
+            let hole = match (field.node, field.kind) {
                 (Node::Index, Kind::Scalar) => Some((Hole::Index, start, end)),
                 (Node::Sequence, Kind::Scalar) => Some((Hole::Sequence, start, end)),
-                (Node::OutputIds, Kind::Array) => Some((Hole::Ids { hidden: document.hides(spot.node) }, start, end)),
+                (Node::OutputIds, Kind::Array) => {
+                    Some((Hole::Ids { hidden: document.hidden.contains(field.node) }, start, end))
+                }
                 (Node::Thought | Node::ThoughtAlias | Node::Answer, Kind::String) if end - start > 2 => {
                     text.take().map(|hole| (hole, start + 1, end - 1))
                 }

@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use super::amend;
 use super::document::Document;
-use crate::account::Account;
-use crate::dialect::{Meaning, Node};
+use crate::dialect::{Content, Meaning, Node};
+use crate::figures::text_to_count;
 use crate::json::Edits;
+use crate::observed::Observed;
 use crate::skip::Skip;
 
+/// The response calls [`feed`](Self::feed) with each piece, and [`end`](Self::end) after the last.
 #[derive(Debug)]
 pub(super) struct Whole {
     document: Document,
     state: State,
     /// Whether the end of the body is held, to be edited.
-    amends: bool,
+    is_edited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +28,8 @@ enum State {
 }
 
 impl Whole {
-    pub(super) fn new(document: Document, amends: bool) -> Self {
-        Self { document, state: State::Reading, amends }
+    pub(super) fn new(document: Document, is_edited: bool) -> Self {
+        Self { document, state: State::Reading, is_edited }
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -43,24 +45,26 @@ impl Whole {
         &mut self,
         mut input: &'a [u8],
         now: Duration,
-        account: &mut Account,
+        observed: &mut Observed,
         out: &mut Vec<u8>,
     ) -> &'a [u8] {
         if self.state == State::Reading {
-            input = input.split_at(self.document.read(input, account)).1;
-            self.document.flush_to(self.document.editable_from.filter(|_| self.amends).unwrap_or(u64::MAX), out);
-            if self.document.bytes.len() > account.settings.limits.held_bytes_per_request {
-                self.spill(Skip::TooLarge, account, out);
+            input = input.split_at(self.document.read(input, observed)).1;
+            self.document
+                .held
+                .flush_to(self.document.editable_from.filter(|_| self.is_edited).unwrap_or(u64::MAX), out);
+            if self.document.held.bytes.len() > observed.context().settings.limits.held_bytes_per_request {
+                self.spill(Skip::TooLarge, observed, out);
             }
             if self.document.is_complete() {
-                self.absorb(now, account);
+                self.observe(now, observed);
                 self.state = State::Paused;
-                if account.text_to_count().is_none() {
-                    self.resume(now, account, out);
+                if text_to_count(observed).is_none() {
+                    self.resume(now, observed, out);
                 }
             } else if self.document.is_invalid() {
-                self.end(now, account, out);
-                account.skip(Skip::UnreadableResponse);
+                self.end(now, observed, out);
+                observed.skip(Skip::UnreadableResponse);
             }
         }
         if self.state != State::Over {
@@ -71,48 +75,52 @@ impl Whole {
     }
 
     /// Lets go of what is held. Ids stay hidden, and the body is still counted.
-    pub(super) fn spill(&mut self, reason: Skip, account: &mut Account, out: &mut Vec<u8>) {
-        if self.state == State::Reading && !self.document.bytes.is_empty() {
-            account.skip(reason);
-            self.amends = false;
-            self.document.flush_to(u64::MAX, out);
-            self.document.bytes.shrink_to_fit();
+    pub(super) fn spill(&mut self, reason: Skip, observed: &mut Observed, out: &mut Vec<u8>) {
+        if self.state == State::Reading && !self.document.held.bytes.is_empty() {
+            observed.skip(reason);
+            self.is_edited = false;
+            self.document.held.flush(out);
+            self.document.held.bytes.shrink_to_fit();
         }
     }
 
-    fn absorb(&self, now: Duration, account: &mut Account) {
+    fn observe(&self, now: Duration, observed: &mut Observed) {
         let facts = &self.document.facts;
-        account.absorb(facts, Meaning { final_usage: true, failed: facts.is_error(), ..Meaning::default() }, now);
+        observed.document(
+            facts,
+            Meaning { content: Content::FinalUsage, terminal: true, failed: facts.is_error() },
+            now,
+        );
     }
 
-    pub(super) fn resume(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    pub(super) fn resume(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         if self.state != State::Paused {
             return;
         }
         let (facts, mut edits) = (&self.document.facts, Edits::default());
         // At `/invocations`, a body with `messages` may have been answered with embeddings.
-        if self.amends && (facts.has(Node::Choices) || !account.dialect.chat_usage || account.answered_as.is_none()) {
-            amend::final_usage(facts, account, &mut edits);
+        if self.is_edited && (facts.has(Node::Choices) || observed.answering_api().is_none()) {
+            amend::final_usage(facts, observed, &mut edits);
         }
-        self.document.emit(&mut edits, out);
-        account.clock.answered = Some(now);
+        self.document.held.emit(&mut edits, out);
+        observed.answered(now);
         self.state = State::Over;
     }
 
     /// The rest of the body will not be read. A usage that it did complete still counts: a client has its answer by
     /// then, and may leave while megabytes of prompt logprobs are still coming.
-    pub(super) fn abandon(&self, now: Duration, account: &mut Account) {
+    pub(super) fn abandon(&self, now: Duration, observed: &mut Observed) {
         if self.state == State::Reading && self.document.facts.object(Node::Usage).is_some() {
-            self.absorb(now, account);
-            account.note_cut_body();
+            self.observe(now, observed);
+            observed.body_was_cut();
         }
     }
 
     /// Ends a body that never became a whole document.
-    pub(super) fn end(&mut self, now: Duration, account: &mut Account, out: &mut Vec<u8>) {
+    pub(super) fn end(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         if self.state == State::Reading {
-            self.abandon(now, account);
-            self.document.flush_to(u64::MAX, out);
+            self.abandon(now, observed);
+            self.document.held.flush(out);
             self.state = State::Over;
         }
     }

@@ -1,12 +1,9 @@
 //! The generated text, kept only where a tokenizer may have to count it.
 
-use super::Output;
+use super::listener::{Output, TEXT_START_BYTES};
 use crate::json::unescape;
 use crate::policy::Tags;
 use crate::settings::Limits;
-
-/// Enough of a text to tell whether it is empty, or starts with a thought's tag.
-pub(super) const GLIMPSE_BYTES: usize = 32;
 
 /// Text for the model's tokenizer, with no special tokens added. Either part may be empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,16 +16,16 @@ pub struct TextToCount {
 }
 
 #[derive(Debug)]
-pub(super) struct Transcript {
+pub(crate) struct Transcript {
     /// Each choice's thought and answer, still escaped. `None` when no text is kept.
     choices: Option<Vec<(Vec<u8>, Vec<u8>)>>,
     held: usize,
     limits: Limits,
     answer_began: bool,
     /// Whether the output visibly had a thought, so that an engine's count of 0 is wrong.
-    pub(super) has_thought: bool,
+    pub(crate) has_thought: bool,
     /// The tokenizer's counts of the reasoning and the answer.
-    pub(super) counts: Option<(u64, u64)>,
+    pub(crate) counts: Option<(u64, u64)>,
 }
 
 impl Transcript {
@@ -38,10 +35,10 @@ impl Transcript {
     }
 
     pub(super) fn text_limit(&self) -> usize {
-        if self.choices.is_some() { self.limits.held_bytes_per_request.saturating_add(1) } else { GLIMPSE_BYTES }
+        if self.choices.is_some() { self.limits.held_bytes_per_request.saturating_add(1) } else { TEXT_START_BYTES }
     }
 
-    pub(super) fn held_bytes(&self) -> usize {
+    pub(crate) fn held_bytes(&self) -> usize {
         self.held
     }
 
@@ -81,7 +78,7 @@ impl Transcript {
     }
 
     /// The text so far, with thoughts that are inline between `tags` taken out of the answer.
-    pub(super) fn text(&self, tags: Option<&Tags>) -> Option<TextToCount> {
+    pub(crate) fn text(&self, tags: Option<&Tags>) -> Option<TextToCount> {
         let mut text = TextToCount::default();
         for (thought, answer) in self.choices.as_ref()? {
             let content = unescape(answer);

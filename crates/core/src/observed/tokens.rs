@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Output;
-use crate::dialect::{Facts, Node};
-use crate::request::Plan;
+use super::listener::Output;
+use crate::dialect::{Facts, Node, Plan};
 use crate::rules::markers::Markers;
 use crate::rules::parsers::Rule;
 use crate::rules::reasoning::{Counter, PromptTail, Switches};
 
 #[derive(Debug)]
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     markers: Option<Arc<Markers>>,
     switches: Switches,
     tail: PromptTail,
@@ -21,6 +20,7 @@ pub(super) struct Tokens {
     pub(super) may_have_lost_prompt: bool,
     choices: Choices,
     choices_per_prompt: u64,
+    /// The most choices that are told apart.
     limit: usize,
     /// Whether a choice's index was past the limit.
     overflowed: bool,
@@ -28,12 +28,15 @@ pub(super) struct Tokens {
     ids: Option<u64>,
     /// Whether some text came without its ids.
     lacks_ids: bool,
-    pub(super) events: u64,
-    pub(super) events_since_usage: u64,
+    /// Events with a token in them.
+    pub(crate) events: u64,
+    pub(crate) events_since_usage: u64,
+    /// Choices that have a finish reason.
     pub(super) finished: u64,
 }
 
-/// The usual one choice is kept in place, because the heap is cold by the next token.
+/// The usual single choice is stored inline. Between two tokens the processor's caches forget this stream, so every
+/// pointer that a token follows is a cache miss.
 type Choices = SmallVec<[Choice; 1]>;
 
 #[derive(Clone, Debug, Default)]
@@ -115,6 +118,7 @@ impl Tokens {
         true
     }
 
+    /// Notes a document with a usage. A running usage belongs to the choice that it came with.
     pub(super) fn usage_seen(&mut self, facts: &Facts, is_final: bool) {
         self.events_since_usage = 0;
         if is_final {
@@ -130,33 +134,33 @@ impl Tokens {
     }
 
     /// The tokens of every prompt that has started, each once.
-    pub(super) fn prompt(&self) -> Option<u64> {
+    pub(crate) fn prompt(&self) -> Option<u64> {
         self.choices.iter().filter_map(|choice| choice.prompt).reduce(|sum, tokens| sum + tokens)
     }
 
     /// The sums of each choice's latest running completion and reasoning counts.
-    pub(super) fn running(&self) -> (u64, Option<u64>) {
+    pub(crate) fn running(&self) -> (u64, Option<u64>) {
         let reasoning =
             self.choices.iter().filter_map(|choice| choice.running_reasoning).reduce(|sum, count| sum + count);
         (self.choices.iter().map(|choice| choice.running_completion).sum(), reasoning)
     }
 
     /// The number of output ids, if nothing was generated without them.
-    pub(super) fn complete_ids(&self, hides_reasoning: bool) -> Option<u64> {
+    pub(crate) fn complete_ids(&self, hides_reasoning: bool) -> Option<u64> {
         // An engine that hides reasoning withholds all ids, so that none so far does not mean no tokens so far.
         let none_yet = (self.has_prompt_ids && !hides_reasoning).then_some(0);
         self.ids.or(none_yet).filter(|_| !self.lacks_ids)
     }
 
     /// Our reasoning count over all choices, if the ids add up to `completion`.
-    pub(super) fn reasoning(&self, completion: u64) -> Option<u64> {
+    pub(crate) fn reasoning(&self, completion: u64) -> Option<u64> {
         let ids = self.ids.or(self.has_prompt_ids.then_some(0));
         self.markers.as_ref().filter(|_| ids == Some(completion) && !self.overflowed)?;
         self.choices.iter().map(|choice| self.count(choice)).sum()
     }
 
     /// The same for one choice.
-    pub(super) fn reasoning_of(&self, index: u64, completion: u64) -> Option<u64> {
+    pub(crate) fn reasoning_of(&self, index: u64, completion: u64) -> Option<u64> {
         let choice = self.choices.get(usize::try_from(index).ok()?)?;
         self.count(choice).filter(|_| choice.ids == completion && (self.has_prompt_ids || self.ids.is_some()))
     }

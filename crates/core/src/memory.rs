@@ -6,17 +6,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::settings::MIN_HELD_BYTES;
 
 #[derive(Debug)]
-pub(crate) struct Budget {
+pub(crate) struct MemoryBudget {
     limit: usize,
     held: AtomicUsize,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub(crate) fn new(limit: usize) -> Self {
         Self { limit, held: AtomicUsize::new(0) }
     }
 
-    /// Whether there is room to start on what cannot be let go of again.
+    /// Whether there is room to assemble another reply, whose text cannot be let go of once it is held.
     pub(crate) fn is_half_free(&self) -> bool {
         self.held.load(Ordering::Relaxed) <= self.limit / 2
     }
@@ -24,13 +24,13 @@ impl Budget {
 
 /// One exchange's part of the budget, given back when it is dropped.
 #[derive(Debug)]
-pub(crate) struct Share {
-    budget: Arc<Budget>,
+pub(crate) struct Reservation {
+    budget: Arc<MemoryBudget>,
     held: usize,
 }
 
-impl Share {
-    pub(crate) fn new(budget: Arc<Budget>) -> Self {
+impl Reservation {
+    pub(crate) fn new(budget: Arc<MemoryBudget>) -> Self {
         Self { budget, held: 0 }
     }
 
@@ -49,7 +49,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.hold(0);
     }
@@ -61,8 +61,8 @@ mod tests {
 
     #[test]
     fn what_one_exchange_gives_back_another_can_hold() {
-        let budget = Arc::new(Budget::new(10_000));
-        let (mut first, mut second) = (Share::new(budget.clone()), Share::new(budget));
+        let budget = Arc::new(MemoryBudget::new(10_000));
+        let (mut first, mut second) = (Reservation::new(budget.clone()), Reservation::new(budget));
         assert!(first.hold(9_000));
         assert!(!second.hold(9_000));
         assert!(second.hold(MIN_HELD_BYTES));

@@ -1,12 +1,12 @@
 //! What the engine says about its own work.
 
-use crate::dialect::{Dialect, Facts, Node};
+use crate::dialect::{Dialect, Facts, Node, UsageShape};
 use crate::rules::timings::round_ms;
 
 /// The engine's latest figures. A later value replaces an earlier one, and a null replaces nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Reported {
-    /// Whether the counts are the request's last word, not a running total.
+    /// Whether the counts are those of the whole request, not a running total.
     pub(crate) is_final: bool,
     /// Whether reasoning is counted beside the completion, not inside it.
     pub(crate) additive: bool,
@@ -48,10 +48,10 @@ impl Reported {
     }
 
     /// Takes in a document's figures, and says whether it had token counts.
-    pub(crate) fn absorb(&mut self, facts: &Facts, dialect: &Dialect, is_final: bool) -> bool {
-        self.absorb_times(facts);
+    pub(crate) fn read(&mut self, facts: &Facts, dialect: &Dialect, is_final: bool) -> bool {
+        self.read_times(facts);
         self.audio_seconds = facts.amount(Node::Seconds).or(self.audio_seconds);
-        let counted = self.absorb_usage(facts, dialect) || self.absorb_timings_counts(facts);
+        let counted = self.read_usage(facts, dialect) || self.read_timings_counts(facts);
         self.is_final |= counted && is_final;
         // A text completion has its usage on each finish chunk.
         let ends_choice = facts.finishes() && facts.object(Node::Usage).is_some();
@@ -63,10 +63,10 @@ impl Reported {
         counted
     }
 
-    fn absorb_usage(&mut self, facts: &Facts, dialect: &Dialect) -> bool {
+    fn read_usage(&mut self, facts: &Facts, dialect: &Dialect) -> bool {
         let total = facts.count(Node::TotalTokens);
         let (prompt, completion) = match (facts.count(Node::PromptTokens), facts.count(Node::CompletionTokens)) {
-            (prompt, _) if !dialect.generates => {
+            (prompt, _) if dialect.usage == UsageShape::PromptOnly => {
                 // Beside a total, images are a part of the prompt that has been counted.
                 let images = facts.count(Node::ImageTokens).filter(|_| total.is_none());
                 let prompt = prompt.or(total).map(|text| text + images.unwrap_or(0));
@@ -93,8 +93,8 @@ impl Reported {
         true
     }
 
-    /// llama.cpp's `prompt_n` leaves the cached tokens out.
-    fn absorb_timings_counts(&mut self, facts: &Facts) -> bool {
+    /// Without a usage, llama.cpp's `timings` give the counts. Their `prompt_n` leaves the cached tokens out.
+    fn read_timings_counts(&mut self, facts: &Facts) -> bool {
         self.cached = facts.count(Node::CacheN).or(self.cached);
         let (Some(prompt), Some(completion)) = (facts.count(Node::PromptN), facts.count(Node::PredictedN)) else {
             return false;
@@ -106,7 +106,7 @@ impl Reported {
         !self.has_usage
     }
 
-    fn absorb_times(&mut self, facts: &Facts) {
+    fn read_times(&mut self, facts: &Facts) {
         let ms = |node| facts.amount(node).map(round_ms);
         if facts.object(Node::Timings).is_some() {
             self.has_timings = true;

@@ -1,11 +1,13 @@
 //! What a client asked for, read as vLLM reads it.
 
-use crate::Api;
-use crate::json::{ELEMENT, Kind, Scalar, Span};
+use crate::json::{Kind, Scalar, Span};
 use crate::rules::reasoning::Switches;
 use crate::skip::Skip;
 
-/// The parts of a request that matter to us.
+/// Gives a request's value its role, from its parent's role and its key. `None` passes over the value.
+pub(crate) type FieldSchema = fn(Field, &[u8]) -> Option<Field>;
+
+/// The role of a value in a request. Each dialect maps its own keys to these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Field {
     Root,
@@ -31,8 +33,6 @@ pub(crate) enum Field {
     TemplateEffort,
     Effort,
     ReasoningOptions,
-    /// `reasoning.effort`, which only Responses reads.
-    ResponseEffort,
     Format,
     Messages,
     Prompt,
@@ -47,51 +47,27 @@ pub(crate) enum Field {
     Unstreamable,
 }
 
-impl Field {
-    pub(super) fn child(self, key: &[u8]) -> Option<Self> {
-        Some(match (self, key) {
-            (Self::Root, b"model") => Self::Model,
-            (Self::Root, b"stream") => Self::Stream,
-            (Self::Root, b"stream_options") => Self::StreamOptions,
-            (Self::Root, b"return_token_ids") => Self::ReturnTokenIds,
-            (Self::Root, b"enable_response_messages") => Self::ResponseMessages,
-            (Self::Root, b"store") => Self::Store,
-            (Self::Root, b"background") => Self::Background,
-            (Self::Root, b"previous_response_id") => Self::PreviousResponse,
-            (Self::Root, b"n") => Self::Choices,
-            (Self::Root, b"echo") => Self::Echo,
-            (Self::Root, b"include_reasoning") => Self::IncludeReasoning,
-            (Self::Root, b"continue_final_message") => Self::ContinueFinalMessage,
-            (Self::Root, b"timings_per_token") => Self::TimingsPerToken,
-            (Self::Root, b"chat_template_kwargs") => Self::TemplateArguments,
-            (Self::Root, b"reasoning") => Self::ReasoningOptions,
-            (Self::Root, b"reasoning_effort") => Self::Effort,
-            (Self::Root, b"encoding_format") => Self::Format,
-            (Self::Root, b"messages") => Self::Messages,
-            (Self::Root, b"prompt") => Self::Prompt,
-            (Self::Root, b"prompt_embeds") => Self::Embeds,
-            (Self::Root, b"input") => Self::Input,
-            (Self::Root, b"documents") => Self::Documents,
-            (Self::Root, b"text_1" | b"data_1" | b"queries") => Self::ScoredPair,
-            (Self::Root, _) if is_unstreamable(key) => Self::Unstreamable,
-            (Self::ReasoningOptions, b"effort") => Self::ResponseEffort,
-            (Self::StreamOptions, b"include_usage") => Self::IncludeUsage,
-            (Self::StreamOptions, b"continuous_usage_stats") => Self::ContinuousUsage,
-            (Self::TemplateArguments, b"enable_thinking") => Self::EnableThinking,
-            (Self::TemplateArguments, b"thinking") => Self::Thinking,
-            (Self::TemplateArguments, b"thinking_mode") => Self::ThinkingMode,
-            (Self::TemplateArguments, b"reasoning_effort") => Self::TemplateEffort,
-            (Self::Prompt, ELEMENT) => Self::PromptPart,
-            (Self::Embeds, ELEMENT) => Self::EmbedsPart,
-            _ => return None,
-        })
-    }
+/// The fields that all APIs have in the same place.
+pub(super) fn common(parent: Field, key: &[u8]) -> Option<Field> {
+    Some(match (parent, key) {
+        (Field::Root, b"model") => Field::Model,
+        (Field::Root, b"stream") => Field::Stream,
+        (Field::Root, b"include_reasoning") => Field::IncludeReasoning,
+        (Field::Root, b"chat_template_kwargs") => Field::TemplateArguments,
+        (Field::TemplateArguments, b"enable_thinking") => Field::EnableThinking,
+        (Field::TemplateArguments, b"thinking") => Field::Thinking,
+        (Field::TemplateArguments, b"thinking_mode") => Field::ThinkingMode,
+        (Field::TemplateArguments, b"reasoning_effort") => Field::TemplateEffort,
+        _ => return None,
+    })
+}
 
+impl Field {
     /// The fields inside this one, which a repeat of its key replaces with it.
     fn inner(self) -> &'static [Self] {
         match self {
             Self::StreamOptions => &[Self::IncludeUsage, Self::ContinuousUsage],
-            Self::ReasoningOptions => &[Self::ResponseEffort],
+            Self::ReasoningOptions => &[Self::Effort],
             Self::TemplateArguments => {
                 &[Self::EnableThinking, Self::Thinking, Self::ThinkingMode, Self::TemplateEffort]
             }
@@ -100,16 +76,8 @@ impl Field {
     }
 }
 
-/// Engines keep adding `return_` fields, each for one more member of the reply that an assembled one would lack.
-fn is_unstreamable(key: &[u8]) -> bool {
-    matches!(key, b"tools" | b"functions" | b"use_beam_search" | b"best_of" | b"audio")
-        || key.starts_with(b"return_")
-        || key.ends_with(b"logprobs")
-        || key.ends_with(b"_transfer_params")
-}
-
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Value {
+pub(crate) enum Value {
     Scalar(Scalar),
     /// The start of the text.
     Text(String),
@@ -127,26 +95,27 @@ pub(crate) enum Flag {
     Invalid,
 }
 
+/// The named values of one request. Its reader fills this in, and its dialect makes a plan from it.
 #[derive(Debug, Default)]
-pub(crate) struct Ask {
+pub(crate) struct RequestFields {
     /// The last value of each field, and where it is.
     fields: Vec<(Field, Value, Span)>,
     /// How many texts or lists of ids are in a list under `prompt`, and how many tensors under `prompt_embeds`.
-    pub(super) listed_prompts: u64,
-    pub(super) listed_embeds: u64,
-    /// Why a member that we may have to change has already gone out, if one has.
-    pub(super) spilled: Option<Skip>,
+    pub(crate) listed_prompts: u64,
+    pub(crate) listed_embeds: u64,
+    /// Why a member that we may have to change has already been forwarded, if one has.
+    pub(crate) spilled: Option<Skip>,
     /// Whether any `Unstreamable` field is in use.
-    unstreamable: bool,
+    pub(super) unstreamable: bool,
 }
 
-impl Ask {
+impl RequestFields {
     /// A value of `field` begins: an earlier one no longer counts.
-    pub(super) fn forget(&mut self, field: Field) {
+    pub(crate) fn forget(&mut self, field: Field) {
         self.fields.retain(|(known, ..)| *known != field && !field.inner().contains(known));
     }
 
-    pub(super) fn set(&mut self, field: Field, value: Value, span: Span) {
+    pub(crate) fn set(&mut self, field: Field, value: Value, span: Span) {
         if field == Field::Unstreamable {
             // A `logprobs` of 0 is in use: it asks for the logprob of the chosen token.
             self.unstreamable |= !span.empty && !matches!(value, Value::Scalar(Scalar::Null | Scalar::Bool(false)));
@@ -158,7 +127,7 @@ impl Ask {
         self.fields.iter().find(|(known, ..)| *known == field).map(|(_, value, _)| value)
     }
 
-    pub(super) fn span(&self, field: Field) -> Option<Span> {
+    pub(crate) fn span(&self, field: Field) -> Option<Span> {
         self.fields.iter().find(|(known, ..)| *known == field).map(|(.., span)| *span)
     }
 
@@ -173,8 +142,8 @@ impl Ask {
         !matches!(self.flag(field), Flag::Absent | Flag::Null)
     }
 
-    /// Pydantic's reading of a boolean.
-    pub(super) fn flag(&self, field: Field) -> Flag {
+    /// Reads a boolean as Pydantic, and so vLLM, does.
+    pub(crate) fn flag(&self, field: Field) -> Flag {
         let among = |text: &str, words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         match self.value(field) {
             None => Flag::Absent,
@@ -185,6 +154,10 @@ impl Ask {
             Some(Value::Text(text)) if among(text, ["false", "f", "no", "n", "off", "0"]) => Flag::Off,
             Some(_) => Flag::Invalid,
         }
+    }
+
+    pub(super) fn is_unused(&self, field: Field) -> bool {
+        matches!(self.flag(field), Flag::Absent | Flag::Null | Flag::Off)
     }
 
     pub(super) fn is_on(&self, field: Field) -> bool {
@@ -210,35 +183,15 @@ impl Ask {
         (count(Field::Prompt, self.listed_prompts) + count(Field::Embeds, self.listed_embeds)).max(1)
     }
 
-    /// The API that `/invocations` takes this body for.
-    pub(super) fn invoked_api(&self) -> Api {
-        let apis = [
-            (Field::Messages, Api::Chat),
-            (Field::Prompt, Api::Completions),
-            (Field::Embeds, Api::Completions),
-            (Field::ScoredPair, Api::Score),
-            (Field::Documents, Api::Rerank),
-            (Field::Input, Api::Embeddings),
-        ];
-        apis.into_iter().find(|(field, _)| self.has(*field)).map_or(Api::Chat, |(_, api)| api)
-    }
-
-    /// Whether a stream of this request assembles into the reply that the engine would have given whole.
-    pub(super) fn streams_alike(&self) -> bool {
-        let unused = |field| matches!(self.flag(field), Flag::Absent | Flag::Null | Flag::Off);
-        [Field::Stream, Field::StreamOptions, Field::Echo, Field::ReturnTokenIds].into_iter().all(unused)
-            && self.flag(Field::IncludeReasoning) != Flag::Off
-            && !self.unstreamable
-    }
-
-    pub(super) fn switches(&self, api: Api) -> Switches {
+    /// The ways in which the request turns thinking on or off.
+    pub(super) fn switches(&self) -> Switches {
         // Template arguments reach Python unconverted, where any text but the empty one is true.
         let truth = |field| match self.value(field)? {
             Value::Scalar(Scalar::Null) => None,
             Value::Text(text) => Some(!text.is_empty()),
             _ => Some(self.flag(field) != Flag::Off),
         };
-        let effort = self.text(if api == Api::Responses { Field::ResponseEffort } else { Field::Effort });
+        let effort = self.text(Field::Effort);
         Switches {
             enable_thinking: truth(Field::EnableThinking).or(effort.map(|effort| effort != "none")),
             thinking: truth(Field::Thinking),

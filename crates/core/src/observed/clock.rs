@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use crate::rules::timings::interval_ms;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Clock {
-    pub(crate) started: Duration,
     /// When the request was fully sent.
     pub(crate) scheduled: Option<Duration>,
     pub(crate) first_token: Option<Duration>,
@@ -16,12 +15,8 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub(crate) fn new(started: Duration) -> Self {
-        Self { started, scheduled: None, first_token: None, last_token: None, answered: None }
-    }
-
     #[inline]
-    pub(crate) fn token(&mut self, now: Duration) {
+    pub(super) fn token(&mut self, now: Duration) {
         self.first_token.get_or_insert(now);
         self.last_token = Some(now);
     }

@@ -1,0 +1,140 @@
+//! What a request asks for, what we add to it, and so what we must hide in its response.
+
+use smallvec::SmallVec;
+
+use super::fields::{Field, Flag, RequestFields};
+use super::node::{Node, NodeSet};
+use crate::Settings;
+use crate::engine::Extension;
+use crate::policy::ModelPolicy;
+use crate::rules::reasoning::Switches;
+use crate::skip::Skip;
+
+/// A request that has been read to its end, with all that a dialect needs to make its [`Plan`].
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub(crate) fields: &'a RequestFields,
+    pub(crate) policy: &'a ModelPolicy,
+    pub(crate) settings: &'a Settings,
+    pub(crate) may_restream: bool,
+}
+
+/// A dialect's decisions about one request. The default adds nothing, as for a request that could not be read.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Plan {
+    pub(crate) delivery: Delivery,
+    pub(crate) additions: Additions,
+    pub(crate) usage_chunk: UsageChunk,
+    /// The client asked for a usage on every chunk.
+    pub(crate) running_usage: bool,
+    /// The client asked for `timings` on every chunk.
+    pub(crate) timings_per_token: bool,
+    /// The client asked the engine to leave the thought out.
+    pub(crate) hides_reasoning: bool,
+    /// The reply repeats the prompt, so its text cannot be used to estimate the output.
+    pub(crate) echoes_prompt: bool,
+    /// The output continues the prompt's last message, which may have opened a thought anywhere.
+    pub(crate) continues_message: bool,
+    pub(crate) switches: Switches,
+    pub(crate) choices_per_prompt: u64,
+    pub(crate) choices: u64,
+    /// Why the request will not be counted in full, where that is plain from the request.
+    pub(crate) uncountable: Option<Skip>,
+}
+
+/// Called by a request's reader at the request's end, to learn what to add.
+pub(crate) type Decide<'a> = &'a mut dyn FnMut(&RequestFields) -> Additions;
+
+pub(crate) type Additions = SmallVec<[&'static Addition; 4]>;
+
+/// How the answer travels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    #[default]
+    Whole,
+    Stream,
+    /// The client asked for a whole reply. We ask for a stream, to time it, and assemble the reply.
+    Restream,
+}
+
+/// Whether the client gets a stream's usage chunk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum UsageChunk {
+    #[default]
+    Shown,
+    /// It only comes because we asked.
+    Hidden,
+    /// The client sent `stream_options` without `include_usage`, which some engines take as asking for usage.
+    HiddenUnlessImplied,
+}
+
+/// A member that we may set in a request.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Addition {
+    /// What the engine must accept. `None` is a part of OpenAI's own API.
+    pub(crate) extension: Option<Extension>,
+    /// The top-level object that the member is in, and its key. `None` is the request itself.
+    pub(crate) parent: Option<(Field, &'static str)>,
+    pub(crate) field: Field,
+    pub(crate) key: &'static str,
+    /// As JSON.
+    pub(crate) value: &'static str,
+    /// The lists that it puts into the response, which the client gets as null.
+    pub(crate) hides: &'static [Node],
+}
+
+impl Addition {
+    /// A top-level `true`.
+    pub(super) const fn flag(field: Field, key: &'static str) -> Self {
+        Self { extension: None, parent: None, field, key, value: "true", hides: &[] }
+    }
+
+    /// The top-level member that changes.
+    pub(crate) fn top_field(&self) -> Field {
+        self.parent.map_or(self.field, |(parent, _)| parent)
+    }
+}
+
+impl Plan {
+    /// What the request asks for, with nothing added yet.
+    pub(super) fn new(request: &Request<'_>) -> Self {
+        let fields = request.fields;
+        Self {
+            delivery: if fields.is_on(Field::Stream) { Delivery::Stream } else { Delivery::Whole },
+            running_usage: fields.is_on(Field::ContinuousUsage),
+            timings_per_token: fields.is_on(Field::TimingsPerToken),
+            hides_reasoning: fields.flag(Field::IncludeReasoning) == Flag::Off,
+            continues_message: fields.is_on(Field::ContinueFinalMessage),
+            switches: fields.switches(),
+            choices_per_prompt: fields.choices_per_prompt(),
+            choices: fields.choices_per_prompt(),
+            ..Self::default()
+        }
+    }
+
+    /// Makes an addition, and says so, if the engine accepts it and the client left its field unset or off.
+    pub(super) fn add(&mut self, addition: &'static Addition, request: &Request<'_>) -> bool {
+        let is_accepted = addition.extension.is_none_or(|extension| request.policy.engine.accepts(extension));
+        let is_added = is_accepted && request.fields.is_unused(addition.field);
+        self.additions.extend(is_added.then_some(addition));
+        is_added
+    }
+
+    /// Notes why the request cannot be counted. The first reason stays.
+    pub(super) fn give_up_if(&mut self, condition: bool, reason: Skip) {
+        self.uncountable = self.uncountable.or(condition.then_some(reason));
+    }
+
+    /// The same request as the client wrote it.
+    pub(crate) fn without_additions(self) -> Self {
+        let delivery = if self.delivery == Delivery::Restream { Delivery::Whole } else { self.delivery };
+        Self { delivery, additions: SmallVec::new(), usage_chunk: UsageChunk::Shown, ..self }
+    }
+
+    /// The lists that are only in the response because we asked for them.
+    pub(crate) fn hidden(&self) -> NodeSet {
+        let mut hidden = NodeSet::default();
+        self.additions.iter().flat_map(|addition| addition.hides).for_each(|&node| hidden.insert(node));
+        hidden
+    }
+}

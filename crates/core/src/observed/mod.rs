@@ -1,0 +1,207 @@
+//! What a response has said so far. These are facts: which of them to believe is decided in `figures`.
+
+mod clock;
+mod listener;
+mod reported;
+mod tokens;
+mod transcript;
+
+use std::time::Duration;
+
+pub(crate) use self::clock::Clock;
+pub(crate) use self::listener::{Listener, Output};
+pub(crate) use self::reported::Reported;
+use self::tokens::Tokens;
+pub use self::transcript::TextToCount;
+use self::transcript::Transcript;
+use crate::Api;
+use crate::context::Context;
+use crate::dialect::{Content, Facts, Meaning, Node, UsageShape};
+use crate::identity::label;
+use crate::json::unescape;
+use crate::skip::Skip;
+
+/// The facts of one response, gathered from all its events.
+///
+/// The response's reader is its only writer: it hands over texts and ids as a [`Listener`] while it reads an event,
+/// and calls [`document`](Self::document) at the event's end. Figures and edits get a shared reference.
+#[derive(Debug)]
+pub(crate) struct Observed {
+    context: Context,
+    is_stream: bool,
+    reported: Reported,
+    tokens: Tokens,
+    transcript: Transcript,
+    clock: Clock,
+    model: Option<String>,
+    answering_api: Option<Api>,
+    has_error: bool,
+    skipped: Option<Skip>,
+}
+
+impl Observed {
+    pub(crate) fn new(context: Context, is_stream: bool) -> Self {
+        let Context { dialect, plan, policy, settings } = &context;
+        let markers = policy.markers.clone().filter(|_| dialect.reasoning_keys.is_some());
+        let keeps_text = policy.has_tokenizer && dialect.usage != UsageShape::PromptOnly && !plan.echoes_prompt;
+        Self {
+            tokens: Tokens::new(markers, plan, settings.limits.choices),
+            transcript: Transcript::new(keeps_text, &settings.limits),
+            context,
+            is_stream,
+            reported: Reported::default(),
+            clock: Clock::default(),
+            model: None,
+            answering_api: None,
+            has_error: false,
+            skipped: None,
+        }
+    }
+
+    /// Takes in an event or a body that has been read to its end.
+    pub(crate) fn document(&mut self, facts: &Facts, meaning: Meaning, now: Duration) {
+        self.has_error |= meaning.failed;
+        if meaning.content == Content::Generated {
+            self.clock.token(now);
+        }
+        let is_final = meaning.content == Content::FinalUsage;
+        if self.reported.read(facts, self.context.dialect, is_final) {
+            self.tokens.usage_seen(facts, is_final);
+        }
+    }
+
+    /// Token events have passed on the fast path, which makes no [`Facts`].
+    #[inline]
+    pub(crate) fn tokens_arrived(&mut self, now: Duration) {
+        self.clock.token(now);
+    }
+
+    /// The engine had the whole request at this time.
+    pub(crate) fn request_sent(&mut self, at: Duration) {
+        self.clock.scheduled.get_or_insert(at);
+    }
+
+    /// The whole answer has gone out.
+    pub(crate) fn answered(&mut self, now: Duration) {
+        self.clock.answered.get_or_insert(now);
+    }
+
+    /// A body was cut after its usage. Its prompt ids come later than that, so they may be missing.
+    pub(crate) fn body_was_cut(&mut self) {
+        self.tokens.may_have_lost_prompt = true;
+    }
+
+    /// Some of the response could not be read or edited. The first reason is the one that is recorded.
+    pub(crate) fn skip(&mut self, reason: Skip) {
+        self.skipped.get_or_insert(reason);
+    }
+
+    /// Lets go of the text that was kept for the tokenizer.
+    pub(crate) fn discard_text(&mut self) {
+        self.transcript.discard();
+    }
+
+    /// Takes the tokenizer's counts of that text.
+    pub(crate) fn text_counted(&mut self, reasoning: u64, answer: u64) {
+        self.transcript.counted(reasoning, answer);
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Whether the engine is sending a stream, whatever it was asked for.
+    pub(crate) fn is_stream(&self) -> bool {
+        self.is_stream
+    }
+
+    pub(crate) fn reported(&self) -> &Reported {
+        &self.reported
+    }
+
+    pub(crate) fn tokens(&self) -> &Tokens {
+        &self.tokens
+    }
+
+    pub(crate) fn transcript(&self) -> &Transcript {
+        &self.transcript
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// The model that the response names.
+    pub(crate) fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// The API that answered, where the request did not settle that.
+    pub(crate) fn answering_api(&self) -> Option<Api> {
+        self.answering_api
+    }
+
+    pub(crate) fn has_error(&self) -> bool {
+        self.has_error
+    }
+
+    pub(crate) fn skipped(&self) -> Option<Skip> {
+        self.skipped
+    }
+
+    pub(crate) fn all_choices_finished(&self) -> bool {
+        self.tokens.finished >= self.context.plan.choices.max(1)
+    }
+
+    /// Whether a stream got to its usage or its last finish. An engine may give fewer choices than were asked for.
+    pub(crate) fn has_whole_answer(&self) -> bool {
+        self.reported.is_final || self.all_choices_finished()
+    }
+
+    /// Whether each final usage covers one choice. Such an engine's whole reply has only the first choice's.
+    pub(crate) fn has_usage_by_choice(&self) -> bool {
+        let reports = self.reported.finals.count;
+        let has_shown_it = reports > 1 || (self.is_stream && !self.all_choices_finished());
+        let is_known_for_it = self.context.policy.engine.final_usage_is_per_choice;
+        self.context.plan.choices > 1 && reports > 0 && (is_known_for_it || has_shown_it)
+    }
+}
+
+impl Listener for Observed {
+    fn text_limit(&self) -> usize {
+        self.transcript.text_limit()
+    }
+
+    fn last_prompt_ids_needed(&self) -> Option<usize> {
+        self.tokens.last_prompt_ids_needed()
+    }
+
+    fn prompt_ids(&mut self, ids: &[u32]) {
+        self.tokens.prompt_ids(ids);
+    }
+
+    fn prompt_end(&mut self, index: u64, ids: u64) {
+        self.tokens.prompt_end(index, ids);
+    }
+
+    #[inline]
+    fn output(&mut self, output: Output<'_>) {
+        if !self.tokens.output(output) {
+            self.skip(Skip::TooManyChoices);
+        }
+        // Once a stream's ids are coming, they count everything that its text could.
+        let ids_suffice = || self.tokens.counts_reasoning() || self.context.policy.tags.is_none();
+        if self.is_stream && output.ids.is_some() && ids_suffice() {
+            self.transcript.discard();
+        }
+        self.transcript.add(output);
+    }
+
+    fn name(&mut self, node: Node, text: &[u8]) {
+        match node {
+            Node::Model if self.model.is_none() && !text.is_empty() => self.model = Some(label(unescape(text))),
+            Node::Id if !self.is_stream => self.answering_api = (self.context.dialect.api_of_reply)(text),
+            _ => {}
+        }
+    }
+}
