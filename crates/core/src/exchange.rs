@@ -9,11 +9,10 @@ use crate::figures::{Figures, Times, text_to_count};
 use crate::identity::label;
 use crate::memory::Reservation;
 use crate::observed::{Observed, TextToCount};
-use crate::request;
 use crate::response::{Response, ResponsePlan};
 use crate::rules::timings::interval_ms;
 use crate::skip::{Refusal, Skip};
-use crate::{Api, Meter, Outcome, Record, Start, UsageSource};
+use crate::{Api, Meter, Outcome, Record, Start, UsageSource, request, route};
 
 /// Input is taken in steps of this size, so that limits hold however much arrives at once.
 const STEP_BYTES: usize = 64 << 10;
@@ -73,8 +72,25 @@ pub struct Finished {
     pub disagreed: bool,
 }
 
+impl Meter {
+    /// Starts the accounting of a request, or gives `None` if it is to be passed on untouched.
+    ///
+    /// `header` gives the value of the request header of a lower-case name. For a metered request, also set
+    /// `accept-encoding: identity`.
+    pub fn begin<'h>(
+        &self,
+        start: Start,
+        method: &str,
+        path_and_query: &str,
+        header: impl Fn(&str) -> Option<Cow<'h, str>>,
+    ) -> Option<Exchange> {
+        let dialect = route::find(method, path_and_query, &self.settings().path_prefixes)?;
+        Some(Exchange::new(self.clone(), start, dialect, &header))
+    }
+}
+
 impl Exchange {
-    pub(crate) fn new<'h>(
+    fn new<'h>(
         meter: Meter,
         start: Start,
         dialect: &'static Dialect,

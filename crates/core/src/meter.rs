@@ -1,6 +1,5 @@
 //! The settings and what is known about the engine, ready to start exchanges from.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,11 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::engine::Extension;
 use crate::memory::MemoryBudget;
 use crate::policy::{KnownModels, ModelPolicy};
-use crate::route;
 use crate::rules::markers::Vocabulary;
-use crate::{Discovery, Exchange, Findings, Profile, Settings, Start};
+use crate::{Discovery, Findings, Profile, Settings};
 
-/// Starts an [`Exchange`] for each metered request.
+/// Starts an [`Exchange`](crate::Exchange) for each metered request.
 ///
 /// A meter never changes: each `with_` method gives a new one, which shares its memory budget. Exchanges in flight
 /// keep the meter that started them. Cloning is cheap.
@@ -52,21 +50,6 @@ impl Meter {
         Self(Arc::new(inner)).changed(|_| {})
     }
 
-    /// Starts the accounting of a request, or gives `None` if it is to be passed on untouched.
-    ///
-    /// `header` gives the value of the request header of a lower-case name. For a metered request, also set
-    /// `accept-encoding: identity`.
-    pub fn begin<'h>(
-        &self,
-        start: Start,
-        method: &str,
-        path_and_query: &str,
-        header: impl Fn(&str) -> Option<Cow<'h, str>>,
-    ) -> Option<Exchange> {
-        let dialect = route::find(method, path_and_query, &self.0.settings.path_prefixes)?;
-        Some(Exchange::new(self.clone(), start, dialect, &header))
-    }
-
     /// Starts asking the engine for its kind and for the marker ids of one model, or with `None` of all that it lists.
     ///
     /// Whether the engine stores responses is asked only if this meter does not know, since vLLM logs that probe as a
@@ -90,7 +73,7 @@ impl Meter {
 
     /// Takes marker ids from the tokenizer of one model, or with `None` of every model. `encode` adds no special tokens.
     ///
-    /// From now on, that model's exchanges may ask for text to be counted: see [`Exchange::text_to_count`].
+    /// From now on, that model's exchanges may ask for text to be counted: see [`Exchange::text_to_count`](crate::Exchange::text_to_count).
     #[must_use]
     pub fn with_tokenizer(&self, model: Option<&str>, encode: &dyn Fn(&str) -> Vec<u32>) -> Self {
         let settings = &self.0.settings;

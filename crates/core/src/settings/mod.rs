@@ -1,5 +1,6 @@
 //! The settings that every host shares, checked once when they are read.
 
+mod error;
 mod read;
 mod shape;
 
@@ -7,6 +8,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+pub use self::error::SettingsError;
 use self::read::Setting;
 pub use self::shape::Engine;
 pub(crate) use self::shape::Limits;
@@ -49,25 +51,6 @@ pub(crate) struct Reasoning {
     pub(crate) parser: String,
     pub(crate) scheme: Option<Scheme>,
     pub(crate) token_ids: Vocabulary,
-}
-
-/// A setting that is not allowed. Its text names the key, the value and what is allowed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}: {problem}", if key.is_empty() { "settings" } else { key })]
-pub struct SettingsError {
-    key: String,
-    problem: String,
-}
-
-impl SettingsError {
-    pub(crate) fn new(key: impl Into<String>, problem: impl ToString) -> Self {
-        Self { key: key.into(), problem: problem.to_string() }
-    }
-
-    /// The setting's dotted path. It is empty if the whole document is at fault.
-    pub fn key(&self) -> &str {
-        &self.key
-    }
 }
 
 impl Default for Settings {

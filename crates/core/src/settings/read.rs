@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use super::SettingsError;
+use super::error::SettingsError;
 
 pub(super) type Result<T> = std::result::Result<T, SettingsError>;
 
