@@ -1,7 +1,7 @@
 //! Learning what the engine is, and learning it again.
 
 use serde_json::json;
-use toktally_replay::{Engine, Identity, Request, Script, THINK_END, THINK_START};
+use toktally_replay::{Engine, Identity, Request, Script, Synthetic, THINK_END, THINK_START};
 use toktally_testkit::{Sidecar, free_port, wait_until};
 
 use crate::rig::*;
@@ -58,6 +58,19 @@ fn a_restart_that_no_request_saw_still_brings_the_new_markers() {
 }
 
 #[test]
+fn markers_outlast_an_outage_whose_end_brings_no_better_ones() {
+    let (port, sidecar) = without_an_engine();
+    let engine = Engine::start_on(port, Identity::vllm()).unwrap();
+    assert_eq!(reasoning_of(&chat().send(addr(&sidecar)).unwrap()), Some(5));
+    drop(engine);
+    assert_error(&chat().send(addr(&sidecar)).unwrap(), 502);
+
+    let busy = Engine::start_on(port, Identity { base_path: "/unused".into(), ..Identity::vllm() }).unwrap();
+    busy.respond_with(|it| if it.path == CHAT { Synthetic::default().into() } else { Script::json(429, "{}").into() });
+    assert_eq!(reasoning_of(&chat().send(addr(&sidecar)).unwrap()), Some(5));
+}
+
+#[test]
 fn a_model_that_the_engine_did_not_list_has_the_findings_checked() {
     let rig = Rig::start(&[]);
     rig.engine.set_identity(Identity { models: vec!["newer".into()], ..other_vocabulary() });
@@ -71,6 +84,7 @@ fn serve_as_vllm_itself(engine: &Engine, model: &'static str) {
         let (status, body) = match request.path.as_str() {
             "/v1/models" => (200, json!({"data": [{"id": model, "owned_by": "vllm", "permission": []}]})),
             "/v1/responses" => (400, json!({"error": {"param": "background"}})),
+            CHAT => (200, json!({"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 1}})),
             _ => (404, json!({})),
         };
         Script::json(status, body.to_string()).into()
@@ -84,7 +98,7 @@ fn a_check_repeats_the_probe_that_vllm_logs_as_refused_only_if_the_engine_has_ch
     let rig = Rig::build(engine, |sidecar| sidecar);
     let asked = |path: &str| rig.engine.requests().iter().filter(|request| request.path == path).count();
     // Each request names a model that is not listed, which has the findings checked.
-    wait_until("a whole check", || rig.send(chat()).complete && asked("/v1/models") >= 3);
+    wait_until("two more checks", || rig.send(chat()).complete && asked("/v1/models") >= 3);
     assert_eq!(asked("/v1/responses"), 1);
     serve_as_vllm_itself(&rig.engine, "second");
     wait_until("the probe again", || rig.send(chat()).complete && asked("/v1/responses") == 2);

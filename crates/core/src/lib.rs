@@ -5,7 +5,7 @@
 //! time. Routing, retries, authentication and tokenising are out of scope.
 //!
 //! - A proxy makes a [`Meter`] from its [`Settings`], and drives one [`Exchange`] for each request.
-//!   A [`Discovery`] tells the meter about the engine.
+//!   A [`Monitor`], or a single [`Discovery`], tells the meter about the engine.
 //! - The three rules are also plain functions: [`count_reasoning_tokens`], [`make_usage`] and [`compute_timings`].
 //!
 //! ```
@@ -64,7 +64,7 @@ mod skip;
 #[cfg_attr(not(feature = "internal"), expect(unreachable_pub, reason = "`internal` exports its events"))]
 mod sse;
 
-pub use discovery::{Discovery, Findings, Probe};
+pub use discovery::{CheckResult, Discovery, Findings, Hint, Monitor, Probe};
 pub use exchange::{Ending, Exchange, Finished};
 pub use identity::Start;
 pub use meter::Meter;

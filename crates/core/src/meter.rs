@@ -1,15 +1,15 @@
 //! The settings and what is known about the engine, ready to start exchanges from.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use crate::engine::Extension;
 use crate::memory::MemoryBudget;
 use crate::policy::{KnownModels, ModelPolicy};
 use crate::rules::markers::Vocabulary;
-use crate::{Discovery, Findings, Profile, Settings};
+use crate::{Discovery, Findings, Monitor, Profile, Settings};
 
 /// Starts an [`Exchange`](crate::Exchange) for each metered request.
 ///
@@ -58,6 +58,11 @@ impl Meter {
         Discovery::new(self.0.settings.clone(), model, self.policy(model).stores_responses)
     }
 
+    /// Starts watching the engine of one model, or with `None` of all that it lists, with a check every `interval`.
+    pub fn monitor(&self, model: Option<&str>, interval: Duration) -> Monitor {
+        Monitor::new(self.0.settings.clone(), model, interval)
+    }
+
     /// Findings about all models replace all earlier ones. Findings about one model replace only that model's.
     #[must_use]
     pub fn with_findings(&self, findings: &Findings) -> Self {
@@ -80,8 +85,7 @@ impl Meter {
         let listed = settings.model_names().filter(|_| model.is_none()).map(Some);
         let mut vocabulary = Vocabulary::new();
         for scheme in listed.chain([model]).filter_map(|name| settings.of_model(name).1.scheme) {
-            let Ok(found) = scheme.learn(|text| Ok::<_, Infallible>(encode(text)));
-            vocabulary.extend(found);
+            vocabulary.extend(scheme.learn(encode));
         }
         self.changed(|inner| drop(inner.known.tokenizers.insert(model.map(str::to_owned), vocabulary)))
     }

@@ -1,18 +1,21 @@
 //! One request and its response.
 
-use toktally_core::{Ending, Finished};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use toktally_core::{Ending, Finished, Hint, Monitor};
 use wasm_bindgen::prelude::*;
 
-use crate::duration;
-use crate::meter::HeaderSource;
+use crate::clock::duration;
+use crate::headers::HeaderSource;
 
 /// See [`toktally_core::Exchange`]. Methods that take bytes return the bytes to pass on.
 #[wasm_bindgen]
-pub struct Exchange(toktally_core::Exchange);
+pub struct Exchange(toktally_core::Exchange, Rc<RefCell<Monitor>>);
 
 impl Exchange {
-    pub(crate) fn new(exchange: toktally_core::Exchange) -> Self {
-        Self(exchange)
+    pub(crate) fn new(exchange: toktally_core::Exchange, monitor: Rc<RefCell<Monitor>>) -> Self {
+        Self(exchange, monitor)
     }
 }
 
@@ -75,7 +78,7 @@ impl Exchange {
     /// The record, once, as soon as the answer is complete.
     #[wasm_bindgen(js_name = finishEarly)]
     pub fn finish_early(&mut self, now_ms: f64) -> Option<String> {
-        record(self.0.finish_early(duration(now_ms)))
+        report(self.0.finish_early(duration(now_ms)), &self.1, now_ms)
     }
 
     /// Frees the exchange and gives its record, unless `finishEarly` did.
@@ -89,7 +92,7 @@ impl Exchange {
             "left" => Ending::ClientLeft,
             _ => Ending::Broken,
         };
-        record(self.0.finish(duration(now_ms), ending))
+        report(self.0.finish(duration(now_ms), ending), &self.1, now_ms)
     }
 }
 
@@ -99,6 +102,11 @@ fn written(capacity: usize, write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     out
 }
 
-fn record(finished: Option<Finished>) -> Option<String> {
-    serde_json::to_string(&finished?.record).ok()
+/// Gives the monitor what the record tells about the engine, and the record as JSON.
+fn report(finished: Option<Finished>, monitor: &RefCell<Monitor>, now_ms: f64) -> Option<String> {
+    let (record, mut monitor) = (finished?.record, monitor.borrow_mut());
+    if let Some(hint) = Hint::of(&record, monitor.findings()) {
+        monitor.hint(duration(now_ms), hint);
+    }
+    serde_json::to_string(&record).ok()
 }

@@ -1,45 +1,47 @@
-//! Settings, what is known of one engine, and the search for it.
+//! The settings, and what is known of one engine.
 
-use std::borrow::Cow;
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
-use toktally_core::{Settings, Start};
+use toktally_core::{CheckResult, Monitor, Settings, Start};
 use wasm_bindgen::prelude::*;
 
-use crate::{Exchange, duration};
+use crate::clock::duration;
+use crate::exchange::Exchange;
+use crate::headers::HeaderSource;
 
+/// A [`toktally_core::Meter`] together with the [`Monitor`] that keeps it up to date. `engines.ts` drives the monitor.
 #[wasm_bindgen]
-extern "C" {
-    /// The part of fetch's `Headers` that the core reads.
-    #[wasm_bindgen(typescript_type = "Pick<Headers, 'get'>")]
-    pub type HeaderSource;
-
-    #[wasm_bindgen(method, catch)]
-    fn get(this: &HeaderSource, name: &str) -> Result<Option<String>, JsValue>;
+pub struct Meter {
+    /// The meter that knows only the settings.
+    configured: toktally_core::Meter,
+    current: toktally_core::Meter,
+    /// Shared with the exchanges, whose records may hint at a restart.
+    monitor: Rc<RefCell<Monitor>>,
 }
-
-impl HeaderSource {
-    /// `Headers.get` throws for a name that no header can have.
-    pub(crate) fn value(&self, name: &str) -> Option<Cow<'static, str>> {
-        self.get(name).ok().flatten().map(Cow::Owned)
-    }
-}
-
-/// See [`toktally_core::Meter`].
-#[wasm_bindgen]
-pub struct Meter(toktally_core::Meter);
 
 #[wasm_bindgen]
 impl Meter {
     /// Reads the settings from JSON.
     #[wasm_bindgen(constructor)]
     pub fn new(settings: &str) -> Result<Meter, JsError> {
-        Ok(Self(toktally_core::Meter::new(Settings::from_json(settings)?)))
+        Ok(Self::without_findings(toktally_core::Meter::new(Settings::from_json(settings)?)))
+    }
+
+    /// A meter for another engine, with the same settings and memory budget.
+    pub fn fork(&self) -> Meter {
+        Self::without_findings(self.configured.clone())
+    }
+
+    fn without_findings(configured: toktally_core::Meter) -> Self {
+        let monitor = Rc::new(configured.monitor(None, Monitor::INTERVAL).into());
+        Self { current: configured.clone(), configured, monitor }
     }
 
     /// Whether the route is metered, which is needed before a request is touched or an engine is asked anything.
     pub fn covers(&self, method: &str, path: &str) -> bool {
-        self.0.begin(Start::new(Duration::ZERO, Duration::ZERO, 0), method, path, |_| None).is_some()
+        self.current.begin(Start::new(Duration::ZERO, Duration::ZERO, 0), method, path, |_| None).is_some()
     }
 
     /// Starts an exchange. `random` is 16 bytes for the record's id.
@@ -53,35 +55,32 @@ impl Meter {
         headers: &HeaderSource,
     ) -> Result<Option<Exchange>, JsError> {
         let start = Start::new(duration(now_ms), duration(unix_ms), u128::from_le_bytes(random.try_into()?));
-        Ok(self.0.begin(start, method, path, |name| headers.value(name)).map(Exchange::new))
+        let exchange = self.current.begin(start, method, path, |name| headers.value(name));
+        Ok(exchange.map(|exchange| Exchange::new(exchange, self.monitor.clone())))
     }
 
-    /// Starts the search for the engine's kind and its models' marker ids.
-    pub fn discovery(&self) -> Discovery {
-        Discovery(self.0.discovery(None))
+    /// How many milliseconds a new request should wait for the end of a check, if any.
+    pub fn wait(&self, now_ms: f64) -> Option<f64> {
+        Some(self.monitor.borrow_mut().wait_until(duration(now_ms))?.as_secs_f64() * 1e3 - now_ms)
     }
 
-    /// A meter that knows what the search found. The search is freed.
-    #[wasm_bindgen(js_name = withFindings)]
-    pub fn with_findings(&self, discovery: Discovery) -> Meter {
-        Self(self.0.clone().with_findings(&discovery.0.finish()))
-    }
-}
-
-/// See [`toktally_core::Discovery`].
-#[wasm_bindgen]
-pub struct Discovery(toktally_core::Discovery);
-
-#[wasm_bindgen]
-impl Discovery {
-    /// The next request to send, as JSON with `method`, `path` and `body`.
-    pub fn probe(&mut self) -> Option<String> {
-        let probe = self.0.probe()?;
-        Some(serde_json::json!({ "method": probe.method, "path": probe.path, "body": probe.body }).to_string())
+    /// A probe to send now, as JSON with `id`, `method`, `path`, `body` and `timeoutMs`.
+    pub fn poll(&self, now_ms: f64) -> Option<String> {
+        let (id, probe) = self.monitor.borrow_mut().poll(duration(now_ms))?;
+        let (method, path, timeout) = (probe.method, probe.path, Monitor::PROBE_TIMEOUT.as_millis() as u64);
+        Some(
+            serde_json::json!({"id": id, "method": method, "path": path, "body": probe.body, "timeoutMs": timeout})
+                .to_string(),
+        )
     }
 
-    /// Takes the reply to the last probe.
-    pub fn answer(&mut self, status: u16, body: &[u8]) {
-        self.0.answer(status, body);
+    /// Takes a probe's response, or with no status its failure. Tells whether that ends the check.
+    pub fn reply(&mut self, now_ms: f64, id: u32, status: Option<u16>, body: &[u8]) -> bool {
+        let mut monitor = self.monitor.borrow_mut();
+        let result = monitor.reply(duration(now_ms), id, status, body);
+        if let (Some(CheckResult::Learned), Some(findings)) = (result, monitor.findings()) {
+            self.current = self.configured.with_findings(findings);
+        }
+        result.is_some()
     }
 }

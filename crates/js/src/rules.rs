@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use toktally_core::{Counts, Prompt, Timestamps, TimingsStyle, UsageOptions};
 use wasm_bindgen::prelude::*;
 
-use crate::duration;
+use crate::clock::duration;
 
 /// See [`toktally_core::count_reasoning_tokens`]. Gives a number or null, as JSON.
 #[wasm_bindgen(js_name = countReasoningTokens)]

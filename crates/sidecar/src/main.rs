@@ -3,6 +3,7 @@
 mod admin;
 mod demo;
 mod doctor;
+mod engine_client;
 mod metrics;
 mod packaging;
 mod rewrite;

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Map, Value};
-use toktally_core::Settings;
+use toktally_core::{Monitor, Settings};
 
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 /// A key in the configuration itself would show in Envoy's config dump and in Kubernetes objects.
 const API_KEY_VARIABLE: &str = "TOKTALLY_UPSTREAM_API_KEY";
 
@@ -42,7 +41,7 @@ fn targets(discovery: Value) -> Result<Vec<Target>, String> {
     let [cluster, authority, models, interval] =
         members(path, discovery, ["cluster", "authority", "models", "interval_seconds"])?;
     let interval = match interval.as_ref().map(Value::as_f64) {
-        None => DEFAULT_INTERVAL,
+        None => Monitor::INTERVAL,
         Some(Some(seconds @ 1.0..=86_400.0)) => Duration::from_secs(seconds as u64),
         Some(_) => return Err(format!("`{path}.interval_seconds` must be a number from 1 to 86400")),
     };

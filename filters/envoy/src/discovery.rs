@@ -1,153 +1,109 @@
-//! Learning an engine's kind and marker ids in the background, and again when it changes.
-//!
-//! Every worker does this for itself, so the routine check is one cheap request, for the list of models. The probes
-//! run only when that list has changed or the engine has been away.
+//! Carries the probes of the core's monitors, one monitor for each configured cluster.
 
 use std::time::Duration;
 
-use serde_json::Value;
-use toktally_core::{Discovery, Findings, Meter, Probe};
+use toktally_core::{CheckResult, Hint, Meter, Monitor, Record};
 
 use crate::config::Target;
 use crate::host;
 
 const FIRST_TICK: Duration = Duration::from_millis(10);
-const TICK: Duration = Duration::from_millis(500);
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-/// The wait after a failure doubles from this up to the target's interval.
-const FIRST_RETRY: Duration = Duration::from_millis(250);
+const TICK: Duration = Duration::from_millis(250);
 
-pub(crate) struct Learner {
+/// One worker's discovery. The root context gives it each `tick` and each call's `response`, and a stream has its
+/// record `observe`d. No request waits for it, because the filter never pauses a stream.
+pub(crate) struct Discovery {
     /// The meter that knows only the settings.
     configured: Meter,
-    watches: Vec<Watch>,
+    /// The same with all findings.
+    pub(crate) meter: Meter,
+    clusters: Vec<Cluster>,
 }
 
-impl Learner {
+struct Cluster {
+    target: Target,
+    monitor: Monitor,
+    /// For each call in flight, Envoy's token and the monitor's probe id.
+    calls: Vec<(u32, u32)>,
+}
+
+impl Discovery {
     pub(crate) fn start(configured: Meter, targets: Vec<Target>) -> Self {
         if !targets.is_empty() {
             // Not at once: Envoy also configures throwaway VMs, which must have no call outstanding.
             host::tick_every(FIRST_TICK);
         }
-        Self { configured, watches: targets.into_iter().map(Watch::new).collect() }
+        let cluster = |target: Target| {
+            let monitor = configured.monitor(target.model.as_deref(), target.interval);
+            Cluster { target, monitor, calls: Vec::new() }
+        };
+        Self { clusters: targets.into_iter().map(cluster).collect(), meter: configured.clone(), configured }
     }
 
     pub(crate) fn tick(&mut self) {
         host::tick_every(TICK);
-        let now = host::now();
-        for watch in self.watches.iter_mut().filter(|watch| watch.call.is_none() && watch.due <= now) {
-            watch.send("GET", "/v1/models", None, Step::Listing);
-        }
+        self.clusters.iter_mut().for_each(|cluster| cluster.send_probes(&self.configured));
     }
 
-    /// Takes the response to a call; `status` is `None` if there was none. Gives a new meter if something was learned.
-    pub(crate) fn answer(&mut self, token: u32, status: Option<u16>, body: &[u8]) -> Option<Meter> {
-        let watch = self.watches.iter_mut().find(|watch| watch.call.as_ref().is_some_and(|call| call.0 == token))?;
-        let findings = watch.answer(&self.configured, status, body)?;
-        if watch.findings.as_ref() == Some(&findings) {
-            return None;
-        }
-        watch.report(&self.configured.with_findings(&findings), &findings);
-        watch.findings = Some(findings);
-        let learned = self.watches.iter().filter_map(|watch| watch.findings.as_ref());
-        Some(learned.fold(self.configured.clone(), |meter, findings| meter.with_findings(findings)))
-    }
-}
-
-struct Watch {
-    target: Target,
-    /// The outstanding call's token, and what it is for.
-    call: Option<(u32, Step)>,
-    due: Duration,
-    failures: u32,
-    /// The list of models that `findings` was learned from, unless the engine has been away since.
-    listing: Option<String>,
-    /// Kept through an outage: most engines come back as they were.
-    findings: Option<Findings>,
-}
-
-enum Step {
-    Listing,
-    Probing(Box<Discovery>),
-}
-
-impl Watch {
-    fn new(target: Target) -> Self {
-        Self { target, call: None, due: Duration::ZERO, failures: 0, listing: None, findings: None }
-    }
-
-    fn answer(&mut self, meter: &Meter, status: Option<u16>, body: &[u8]) -> Option<Findings> {
-        let (_, step) = self.call.take()?;
-        // Any other status may pass. A 501 says, as a 404 does, that the engine has no such route.
-        let Some(status @ (..=407 | 409..=428 | 430..=499 | 501)) = status else {
-            self.fail(&status.map_or("no response".to_owned(), |status| format!("status {status}")));
-            return None;
-        };
-        let discovery = match step {
-            Step::Listing => {
-                let listing = Some(summary(status, body));
-                if self.listing == listing {
-                    self.rest();
-                    return None;
+    /// `status` is `None` if the call got no response.
+    pub(crate) fn response(&mut self, token: u32, status: Option<u16>, body: &[u8]) {
+        for cluster in &mut self.clusters {
+            if let Some(place) = cluster.calls.iter().position(|call| call.0 == token) {
+                let (_, probe_id) = cluster.calls.swap_remove(place);
+                if cluster.take_reply(probe_id, status, body, &self.configured) {
+                    let all = self.clusters.iter().filter_map(|cluster| cluster.monitor.findings());
+                    self.meter = all.fold(self.configured.clone(), |meter, findings| meter.with_findings(findings));
+                    return;
                 }
-                if matches!(status, 401 | 403) {
-                    host::warn(&format!("cluster {} wants a key: set TOKTALLY_UPSTREAM_API_KEY", self.target.cluster));
-                }
-                self.listing = listing;
-                Box::new(meter.discovery(self.target.model.as_deref()))
+                cluster.send_probes(&self.configured);
             }
-            Step::Probing(mut discovery) => {
-                discovery.answer(status, body);
-                discovery
+        }
+    }
+
+    /// Gives what a record tells to the monitor of its model's cluster.
+    pub(crate) fn observe(&mut self, record: &Record) {
+        let serves = |cluster: &&mut Cluster| cluster.target.model.is_none() || cluster.target.model == record.model;
+        if let Some(Cluster { monitor, .. }) = self.clusters.iter_mut().rfind(serves)
+            && let Some(hint) = Hint::of(record, monitor.findings())
+        {
+            monitor.hint(host::now(), hint);
+        }
+    }
+}
+
+impl Cluster {
+    fn send_probes(&mut self, configured: &Meter) {
+        while let Some((probe_id, probe)) = self.monitor.poll(host::now()) {
+            let Target { cluster, authority, authorization, .. } = &self.target;
+            let mut headers = vec![(":method", probe.method), (":path", probe.path), (":authority", authority)];
+            headers.extend(probe.body.as_ref().map(|_| ("content-type", "application/json")));
+            headers.extend(authorization.as_deref().map(|value| ("authorization", value)));
+            match host::call(cluster, headers, probe.body.as_deref(), Monitor::PROBE_TIMEOUT) {
+                Some(token) => self.calls.push((token, probe_id)),
+                None => _ = self.take_reply(probe_id, None, b"", configured),
             }
+        }
+    }
+
+    /// Logs what the reply leads to, and says whether that is new findings.
+    fn take_reply(&mut self, probe_id: u32, status: Option<u16>, body: &[u8], configured: &Meter) -> bool {
+        let (result, cluster) = (self.monitor.reply(host::now(), probe_id, status, body), &self.target.cluster);
+        if result == Some(CheckResult::Failed(1)) {
+            let reason = status.map_or("no response, healthy host or such cluster".into(), |it| format!("status {it}"));
+            host::warn(&format!("cannot learn from cluster {cluster} ({reason}); trying again"));
+        }
+        let Some(findings) = self.monitor.findings().filter(|_| result == Some(CheckResult::Learned)) else {
+            return false;
         };
-        if let Some(Probe { method, path, body, .. }) = discovery.probe() {
-            self.send(method, path, body.as_deref(), Step::Probing(discovery));
-            return None;
+        if self.monitor.wants_key() {
+            host::warn(&format!("cluster {cluster} wants a key: set TOKTALLY_UPSTREAM_API_KEY"));
         }
-        self.rest();
-        Some(discovery.finish())
-    }
-
-    fn send(&mut self, method: &str, path: &str, body: Option<&str>, step: Step) {
-        let Target { cluster, authority, authorization, .. } = &self.target;
-        let mut headers = vec![(":method", method), (":path", path), (":authority", authority)];
-        headers.extend(body.map(|_| ("content-type", "application/json")));
-        headers.extend(authorization.as_deref().map(|value| ("authorization", value)));
-        match host::call(cluster, headers, body, CALL_TIMEOUT) {
-            Some(token) => self.call = Some((token, step)),
-            None => self.fail("no such cluster, or no healthy host"),
-        }
-    }
-
-    fn rest(&mut self) {
-        self.failures = 0;
-        self.due = host::now() + self.target.interval;
-    }
-
-    fn fail(&mut self, reason: &str) {
-        if self.failures == 0 {
-            host::warn(&format!("cannot learn from cluster {} ({reason}); trying again", self.target.cluster));
-        }
-        self.due = host::now() + (FIRST_RETRY * (1 << self.failures.min(8))).min(self.target.interval);
-        self.failures = self.failures.saturating_add(1);
-        self.listing = None;
-    }
-
-    fn report(&self, meter: &Meter, findings: &Findings) {
+        let meter = configured.with_findings(findings);
         for model in findings.models() {
             let profile = meter.profile(Some(model));
             let ids = if profile.counts_ids { "counted from token ids" } else { "not counted from token ids" };
-            let (cluster, parser) = (&self.target.cluster, profile.parser);
-            host::info(&format!("cluster {cluster} serves {model}: parser {parser}, reasoning {ids}"));
+            host::info(&format!("cluster {cluster} serves {model}: parser {}, reasoning {ids}", profile.parser));
         }
+        true
     }
-}
-
-/// What identifies the models in a listing. The rest of it, such as vLLM's `created`, differs at every call.
-fn summary(status: u16, body: &[u8]) -> String {
-    let listing: Value = serde_json::from_slice(body).unwrap_or_default();
-    let models = listing.get("data").and_then(Value::as_array).into_iter().flatten();
-    let names = models.flat_map(|model| ["id", "root", "owned_by"].map(|key| model.get(key).and_then(Value::as_str)));
-    names.fold(status.to_string(), |summary, name| summary + "\n" + name.unwrap_or_default())
 }

@@ -13,6 +13,7 @@ mod host;
 mod labels;
 mod metrics;
 mod plugin;
+mod root;
 mod state;
 mod stream;
 
@@ -29,5 +30,5 @@ extern "C" fn _initialize() {
         __wasm_call_ctors();
     }
     std::panic::set_hook(Box::new(|panic| host::error(&panic.to_string())));
-    proxy_wasm::set_root_context(|_| Box::new(plugin::Root::default()));
+    proxy_wasm::set_root_context(|_| Box::new(root::Root::default()));
 }

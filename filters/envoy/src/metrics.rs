@@ -14,6 +14,7 @@ use crate::labels::{Labels, OTHER, printable};
 /// The cap on pairs of model and tenant, as a multiple of the cap on each. A pair costs Envoy about 15 KB.
 const PAIRS_PER_LABEL_VALUE: usize = 10;
 
+/// One worker's metrics. `observe` takes each record, and defines a series when it is first needed.
 pub(crate) struct Metrics {
     models: Labels,
     tenants: Labels,
@@ -42,8 +43,8 @@ impl Metrics {
 
     pub(crate) fn observe(&mut self, finished: &Finished) {
         let record = &finished.record;
-        let account = self.account_of(record);
-        let mut family = self.family(&account);
+        let labels = self.model_and_tenant_labels(record);
+        let mut family = self.family(&labels);
         family.add(Counter, "requests_total", &[("outcome", record.outcome.as_str())], 1);
         let (usage, reasoning) = (record.usage_source.as_str(), record.reasoning_source.as_str());
         for (kind, source, count) in [
@@ -74,7 +75,7 @@ impl Metrics {
         }
     }
 
-    fn account_of(&mut self, record: &Record) -> String {
+    fn model_and_tenant_labels(&mut self, record: &Record) -> String {
         let served = matches!(record.status, Some(200..300));
         let model = printable(record.model.as_deref().unwrap_or_default());
         let tenant = printable(record.tenant.as_deref().unwrap_or_default());
@@ -84,14 +85,14 @@ impl Metrics {
         }
         let model = if self.models.admit(&model, served) { &model } else { OTHER };
         let tenant = if self.tenants.admit(&tenant, served) { &tenant } else { OTHER };
-        let mut account = spelled(&[("model", model), ("tenant", tenant)]);
-        if tenant != OTHER && !self.pairs.admit(&account, served) {
-            account = spelled(&[("model", model), ("tenant", OTHER)]);
+        let mut granted = spelled(&[("model", model), ("tenant", tenant)]);
+        if tenant != OTHER && !self.pairs.admit(&granted, served) {
+            granted = spelled(&[("model", model), ("tenant", OTHER)]);
         }
-        if served && account != wanted {
+        if served && granted != wanted {
             self.family("").add(Counter, "label_overflows_total", &[], 1);
         }
-        account
+        granted
     }
 
     fn family<'a>(&'a mut self, labels: &'a str) -> Family<'a> {

@@ -81,6 +81,8 @@ impl Drop for Callbacks {
     }
 }
 
+/// One metered request. Envoy drives it: `begin`, each `request_chunk`, `response_head`, each `response_chunk`. The
+/// last chunk publishes the record. If none comes, `cut_short` does.
 pub(crate) struct Stream {
     plugin: Rc<Plugin>,
     /// `None` once the record is out.

@@ -51,34 +51,34 @@ impl Scheme {
         }
     }
 
-    /// Looks the markers up through `encode`, which gives a text's ids, or `Err` to stop and be asked again later.
-    pub(crate) fn learn<E>(&self, mut encode: impl FnMut(&str) -> Result<Vec<u32>, E>) -> Result<Vocabulary, E> {
+    /// Looks the markers up through `encode`, which gives a text's ids.
+    pub(crate) fn learn(&self, mut encode: impl FnMut(&str) -> Vec<u32>) -> Vocabulary {
         let mut found = Vocabulary::new();
         for scheme in self.members().iter().filter(|scheme| !matches!(scheme.rule, Rule::Fixed(..) | Rule::Text)) {
             for (place, pieces) in scheme.ends.iter().chain(&scheme.starts).chain(&scheme.closers).enumerate() {
-                let known = scheme.learn_marker(pieces, &mut encode, &mut found)?;
+                let known = scheme.learn_marker(pieces, &mut encode, &mut found);
                 if !known && place == 0 {
                     break;
                 }
             }
         }
-        Ok(found)
+        found
     }
 
-    fn learn_marker<E>(
+    fn learn_marker(
         &self,
         pieces: &[String],
-        encode: &mut impl FnMut(&str) -> Result<Vec<u32>, E>,
+        encode: &mut impl FnMut(&str) -> Vec<u32>,
         found: &mut Vocabulary,
-    ) -> Result<bool, E> {
+    ) -> bool {
         let mut ids = Vec::new();
         for piece in pieces {
-            let encoded = encode(piece)?;
+            let encoded = encode(piece);
             // Text of several tokens merges with its neighbours, unless special tokens stand on its sides.
             let fenced =
                 self.rule == Rule::Sequences && piece.bytes().all(|byte| !b"<|>".contains(&byte) && byte < 0x80);
             if encoded.is_empty() || (encoded.len() > 1 && !fenced) {
-                return Ok(false);
+                return false;
             }
             ids.extend(encoded);
         }
@@ -86,7 +86,7 @@ impl Scheme {
         if usable {
             found.insert(pieces.concat(), ids);
         }
-        Ok(usable)
+        usable
     }
 
     /// The markers' ids, if the vocabulary has enough of them to count with.

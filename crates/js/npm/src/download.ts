@@ -1,6 +1,6 @@
 import { type Bytes, readerOf, release } from "./bytes.js";
 import type { Call } from "./call.js";
-import type { Tally } from "./tally.js";
+import type { MeteredRequest } from "./metered.js";
 
 /**
  * How far we read ahead of the caller. It keeps a slow reader out of the timings and gives an unread answer its record,
@@ -17,17 +17,17 @@ const unreachable =
     : undefined;
 
 /** The response that the caller sees: the engine's, with its body on its way through the core. */
-export function meteredResponse(response: Response, call: Call, tally: Tally): Response {
-  const rewrites = tally.responseHead(response);
+export function meteredResponse(response: Response, call: Call, metered: MeteredRequest): Response {
+  const rewrites = metered.responseHead(response);
   // No Response with a body can be made for these statuses, and none of them is an answer.
   if (!response.body || response.status < 200 || response.status > 599 || [204, 205, 304].includes(response.status)) {
-    tally.responseEnd();
-    tally.finish("clean");
+    metered.responseEnd();
+    metered.finish("clean");
     return response;
   }
   const headers = new Headers(response.headers);
   if (rewrites) headers.delete("content-length");
-  const download = new Download(readerOf(response.body), call, tally);
+  const download = new Download(readerOf(response.body), call, metered);
   const body = new ReadableStream(new Source(download), { highWaterMark: 0 });
   // fetch accepts reason phrases that the constructor refuses.
   const statusText = /^[\t -~]*$/.test(response.statusText) ? response.statusText : "";
@@ -73,7 +73,7 @@ class Source implements UnderlyingDefaultSource<Bytes> {
 class Download {
   readonly #reader: ReadableStreamDefaultReader<unknown>;
   readonly #call: Call;
-  readonly #tally: Tally;
+  readonly #metered: MeteredRequest;
   #queue: Bytes[] = [];
   #queuedBytes = 0;
   #reading = false;
@@ -84,10 +84,10 @@ class Download {
     this.leave(this.#call.signal?.reason);
   };
 
-  constructor(reader: ReadableStreamDefaultReader<unknown>, call: Call, tally: Tally) {
+  constructor(reader: ReadableStreamDefaultReader<unknown>, call: Call, metered: MeteredRequest) {
     this.#reader = reader;
     this.#call = call;
-    this.#tally = tally;
+    this.#metered = metered;
     call.signal?.addEventListener("abort", this.#abort);
     if (call.signal?.aborted) this.#abort();
     void this.#fill();
@@ -112,7 +112,7 @@ class Download {
     if (this.#end) return;
     this.#queue = [];
     this.#close({ error: reason });
-    this.#tally.finish("left");
+    this.#metered.finish("left");
   }
 
   async #fill(): Promise<void> {
@@ -122,7 +122,7 @@ class Download {
       while (!this.#end && this.#queuedBytes < READ_AHEAD_BYTES) {
         const { done, value } = await this.#reader.read();
         if (done) this.#drain("clean");
-        else this.#push(this.#tally.responseBytes(value));
+        else this.#push(this.#metered.responseBytes(value));
       }
     } catch (error) {
       this.#drain({ error });
@@ -133,9 +133,9 @@ class Download {
   /** The engine's body has ended. */
   #drain(end: "clean" | { error: unknown }): void {
     if (this.#end) return;
-    this.#push(this.#tally.responseEnd());
+    this.#push(this.#metered.responseEnd());
     this.#close(end);
-    this.#tally.finish(end === "clean" ? "clean" : "broken");
+    this.#metered.finish(end === "clean" ? "clean" : "broken");
   }
 
   #push(piece: Bytes): void {

@@ -1,13 +1,6 @@
-import type { Discovery, Meter } from "../wasm/core.js";
+import type { Meter } from "../wasm/core.js";
 import type { Call, Fetch } from "./call.js";
 
-/** How long requests wait for the first findings before they go on without them. */
-const WAIT_MS = 2_000;
-const SEARCH_TIMEOUT_MS = 30_000;
-/** A failed search is repeated after this long, doubling up to `REFRESH_MS`. */
-const RETRY_MS = 1_000;
-/** An engine may be upgraded or given other models. */
-const REFRESH_MS = 300_000;
 const MAX_ENGINES = 256;
 /** Headers that describe one request, as opposed to who sends it and where it goes. */
 const PER_REQUEST_HEADER = /^(content-.*|accept|expect|transfer-encoding|idempotency-key|x-request-id)$/;
@@ -26,7 +19,7 @@ export class Engines {
 
   of(call: Call): Engine {
     const base = call.url.origin + prefixOf(call.path);
-    const engine = this.#known.get(base) ?? new Engine(this.#fetch, base, this.#configured);
+    const engine = this.#known.get(base) ?? new Engine(this.#fetch, base, this.#configured.fork());
     this.#known.delete(base);
     this.#known.set(base, engine);
     for (const oldest of this.#known.keys()) {
@@ -43,104 +36,70 @@ function prefixOf(path: string): string {
   return /^(.*)\/v\d+\//.exec(plain)?.[1] ?? plain.replace(/(\/chat(?=\/completions))?\/[^/]*$/, "");
 }
 
-/** One server. Only requests start a search, so no timer keeps a process alive. */
+interface Probe {
+  id: number;
+  method: string;
+  path: string;
+  body: string | null;
+  timeoutMs: number;
+}
+
+/**
+ * One server, whose probes this carries for the core's monitor. A request calls `awaitDiscovery` before it begins with
+ * `meter`. Only requests start a check, so no timer keeps a process alive.
+ */
 class Engine {
   readonly #fetch: Fetch;
   readonly #base: string;
-  readonly #configured: Meter;
-  #found: Meter | undefined;
-  /** Whether a search has ever run to its end with a key that the server accepts. */
-  #answered = false;
-  #nextSearchAt = -Infinity;
-  /** When a doubt may start the next search, since any caller can raise one. */
-  #soonestSearchAt = -Infinity;
-  #doubted = false;
-  #retryMs = RETRY_MS;
-  /** The running search, while requests should wait for it. */
-  #awaited: Promise<void> | undefined;
-  /** An engine that was too slow once never delays requests again. */
-  #slow = false;
+  /** Wakes the requests that wait for the end of a check. */
+  readonly #waiting = new Set<() => void>();
 
-  constructor(fetch: Fetch, base: string, configured: Meter) {
+  constructor(
+    fetch: Fetch,
+    base: string,
+    readonly meter: Meter,
+  ) {
     this.#fetch = fetch;
     this.#base = base;
-    this.#configured = configured;
   }
 
-  /** Valid until the next `await`: new findings free the old ones. */
-  get meter(): Meter {
-    return this.#found ?? this.#configured;
-  }
-
-  /** Starts a search if one is due, and gives something to wait for while the engine is unknown. Never rejects. */
-  learn(call: Call): Promise<void> | undefined {
-    if (performance.now() >= (this.#doubted ? this.#soonestSearchAt : this.#nextSearchAt)) {
-      // Not "never": a Worker drops a search that outlives its request, without a word.
-      this.#nextSearchAt = this.#soonestSearchAt = performance.now() + SEARCH_TIMEOUT_MS + RETRY_MS;
-      const isRoutine = this.#answered && !this.#doubted;
-      this.#doubted = false;
-      // Starting from what is known spares vLLM the probe that it logs as a refused request.
-      const search = this.#search((isRoutine ? this.meter : this.#configured).discovery(), call);
-      this.#awaited = isRoutine || this.#slow ? undefined : search.finally(() => (this.#awaited = undefined));
-    }
-    return this.#awaited && this.#wait(this.#awaited, call.signal);
-  }
-
-  /** Something happened that a restart would explain, and the engine may come back with another model's marker ids. */
-  doubt(): void {
-    this.#doubted = true;
-    this.#retryMs = RETRY_MS;
-  }
-
-  #wait(search: Promise<void>, signal: AbortSignal | null): Promise<void> {
+  /** Starts a check if one is due, and gives something to wait for if the request should. Never rejects. */
+  awaitDiscovery(call: Call): Promise<void> | undefined {
+    const waitMs = this.meter.wait(performance.now());
+    this.sendProbes(call);
+    if (waitMs === undefined) return undefined;
     return new Promise((resolve) => {
       const stop = (): void => {
         clearTimeout(timer);
-        signal?.removeEventListener("abort", stop);
+        call.signal?.removeEventListener("abort", stop);
+        this.#waiting.delete(stop);
         resolve();
       };
-      const timer = setTimeout(() => {
-        this.#slow = true;
-        this.#awaited = undefined;
-        stop();
-      }, WAIT_MS);
-      signal?.addEventListener("abort", stop);
-      void search.then(stop);
+      const timer = setTimeout(stop, waitMs);
+      call.signal?.addEventListener("abort", stop);
+      this.#waiting.add(stop);
     });
   }
 
-  async #search(discovery: Discovery, call: Call): Promise<void> {
-    const result = await this.#ask(discovery, call).catch(() => "failed" as const);
-    // One caller's bad key must not replace what a good one has found.
-    if (result === "answered" || (result === "denied" && !this.#answered)) {
-      this.#answered = result === "answered";
-      this.#found?.free();
-      this.#found = this.#configured.withFindings(discovery);
-    } else {
-      discovery.free();
-    }
-    this.#soonestSearchAt = performance.now() + RETRY_MS;
-    this.#nextSearchAt = performance.now() + (result === "answered" ? REFRESH_MS : this.#retryMs);
-    this.#retryMs = result === "answered" ? RETRY_MS : Math.min(this.#retryMs * 2, REFRESH_MS);
+  /** Sends the probes that are due with the caller's credentials, to the server that the caller chose and to no other. */
+  sendProbes(call: Call): void {
+    for (let probe; (probe = this.meter.poll(performance.now()));) void this.#send(JSON.parse(probe) as Probe, call);
   }
 
-  /** Sends the core's probes with the caller's credentials, to the server that the caller chose and to no other. */
-  async #ask(discovery: Discovery, call: Call): Promise<"answered" | "denied" | "failed"> {
-    let result: "answered" | "denied" = "answered";
-    let signal: AbortSignal | undefined;
-    for (let probe = discovery.probe(); probe !== undefined; probe = discovery.probe()) {
-      const { method, path, body } = JSON.parse(probe) as { method: string; path: string; body: string | null };
+  async #send({ id, method, path, body, timeoutMs }: Probe, call: Call): Promise<void> {
+    const signal = AbortSignal.timeout(timeoutMs);
+    let [status, bytes]: [number | undefined, Uint8Array] = [undefined, new Uint8Array()];
+    try {
       const headers = new Headers([...call.copyHeaders()].filter(([name]) => !PER_REQUEST_HEADER.test(name)));
       if (body !== null) headers.set("content-type", "application/json");
-      signal ??= AbortSignal.timeout(SEARCH_TIMEOUT_MS);
       const init: RequestInit = { ...call.options, method, headers, body, signal, redirect: "manual" };
       const response = await this.#fetch(this.#base + path, init);
-      const bytes = new Uint8Array(await response.arrayBuffer());
-      if (response.status === 429 || (response.status >= 500 && response.status !== 501)) return "failed";
-      // A gateway may close the other routes to everyone, so only this one tells of the caller's key.
-      if (path === "/v1/models" && [401, 403].includes(response.status)) result = "denied";
-      discovery.answer(response.status, bytes);
+      [status, bytes] = [response.status, new Uint8Array(await response.arrayBuffer())];
+    } catch {
+      // The monitor takes our own timeout as it takes the server's.
+      if (signal.aborted) status = 408;
     }
-    return result;
+    if (this.meter.reply(performance.now(), id, status, bytes)) for (const stop of this.#waiting) stop();
+    else this.sendProbes(call);
   }
 }

@@ -5,7 +5,7 @@ import { Engines } from "./engines.js";
 import { toJson } from "./json.js";
 import type { UsageRecord } from "./record.js";
 import type { ModelSettings, Settings } from "./settings.js";
-import { Tally } from "./tally.js";
+import { MeteredRequest } from "./metered.js";
 import { Upload } from "./upload.js";
 
 /**
@@ -27,7 +27,7 @@ export function meter(
   // Browsers and Workers refuse a fetch that is called as another object's method.
   const send: Fetch = (input, init) => fetch(input, init);
   const engines = new Engines(send, configured);
-  const searches = !isAllGeneric(settings);
+  const discovers = !isAllGeneric(settings);
 
   return async (input, init) => {
     const call = Call.read(input, init);
@@ -37,44 +37,50 @@ export function meter(
     const headers = call.copyHeaders();
     const upload = new Upload(call, headers);
     const engine = engines.of(call);
-    const learning = searches && !call.signal?.aborted ? engine.learn(call) : undefined;
-    if (learning) await learning;
+    const discovery = discovers && !call.signal?.aborted ? engine.awaitDiscovery(call) : undefined;
+    if (discovery) await discovery;
 
     const random = crypto.getRandomValues(new Uint8Array(16));
     const exchange = engine.meter.begin(now, unixTime, random, call.method, call.path, headers);
     if (!exchange) return send(input, init);
-    const tally = new Tally(exchange, (record) => {
-      if (hintsAtRestart(record)) engine.doubt();
+    const metered = new MeteredRequest(exchange, (record) => {
+      // If the failure hints at a restart, a check is now due.
+      if (discovers && record.outcome === "failed" && record.status !== null) engine.sendProbes(call);
       return onRecord?.(record);
     });
-    return forward(send, call, headers, upload, tally);
+    return forward(send, call, headers, upload, metered);
   };
 }
 
-async function forward(send: Fetch, call: Call, headers: Headers, upload: Upload, tally: Tally): Promise<Response> {
+async function forward(
+  send: Fetch,
+  call: Call,
+  headers: Headers,
+  upload: Upload,
+  metered: MeteredRequest,
+): Promise<Response> {
   const { method, signal } = call;
   headers.set("accept-encoding", "identity");
-  if (tally.rewritesRequest) headers.delete("content-length");
+  if (metered.rewritesRequest) headers.delete("content-length");
   // fetch frames the body itself, and Node's refuses this header, which a gateway copies from its client.
   headers.delete("transfer-encoding");
   try {
     signal?.throwIfAborted();
-    tally.throwIfRefused();
-    const body = await upload.through(tally);
-    return meteredResponse(await send(call.input, { ...call.options, method, headers, signal, ...body }), call, tally);
+    metered.throwIfRefused();
+    const body = await upload.through(metered);
+    return meteredResponse(
+      await send(call.input, { ...call.options, method, headers, signal, ...body }),
+      call,
+      metered,
+    );
   } catch (error) {
     // A refusal in the middle of a streamed upload comes back as fetch's own network error.
-    const refused = tally.refusal?.response;
-    if (refused) tally.responseHead(refused);
-    tally.finish(refused ? "clean" : signal?.aborted ? "left" : "broken");
+    const refused = metered.refusal?.response;
+    if (refused) metered.responseHead(refused);
+    metered.finish(refused ? "clean" : signal?.aborted ? "left" : "broken");
     if (refused) return refused;
     throw signal?.aborted ? signal.reason : error;
   }
-}
-
-/** No answer, one that broke off, or what a gateway says while the engine behind it is away. */
-function hintsAtRestart({ outcome, status }: UsageRecord): boolean {
-  return outcome === "failed" && [null, 200, 502, 503].includes(status);
 }
 
 /** Such an engine has nothing to tell, and may be a service that should get no request but the caller's. */

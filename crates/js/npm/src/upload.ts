@@ -1,6 +1,6 @@
 import { type Bytes, join, readerOf, release } from "./bytes.js";
 import type { Call } from "./call.js";
-import type { Tally } from "./tally.js";
+import type { MeteredRequest } from "./metered.js";
 
 /**
  * A Request hides whether its body is a stream. Up to this size it is sent whole, which keeps its Content-Length, lets
@@ -37,11 +37,11 @@ export class Upload {
   }
 
   /** The body to send. A stream stays a stream, and a string a string. */
-  async through(tally: Tally): Promise<Body> {
+  async through(metered: MeteredRequest): Promise<Body> {
     const source = this.#source;
     if (source === null || typeof source === "string") {
-      const bytes = join([tally.requestBytes(source ?? ""), tally.requestEnd()]);
-      tally.requestSent();
+      const bytes = join([metered.requestBytes(source ?? ""), metered.requestEnd()]);
+      metered.requestSent();
       return { body: source === null ? null : decoder.decode(bytes) };
     }
     const reader = readerOf(source);
@@ -53,7 +53,7 @@ export class Upload {
     signal?.addEventListener("abort", abort);
     try {
       for (let size = 0; size < this.#wholeBytes;) {
-        const { piece, last } = await nextPiece(reader, tally);
+        const { piece, last } = await nextPiece(reader, metered);
         signal?.throwIfAborted();
         pieces.push(piece);
         size += piece.length;
@@ -63,20 +63,20 @@ export class Upload {
     } finally {
       signal?.removeEventListener("abort", abort);
     }
-    return { body: remainder(pieces, reader, tally), duplex: "half" };
+    return { body: remainder(pieces, reader, metered), duplex: "half" };
   }
 }
 
 /** Reads until the core lets bytes go or the body ends. */
 async function nextPiece(
   reader: ReadableStreamDefaultReader<unknown>,
-  tally: Tally,
+  metered: MeteredRequest,
 ): Promise<{ piece: Bytes; last: boolean }> {
   try {
     for (;;) {
       const { done, value } = await reader.read();
-      const piece = done ? tally.requestEnd() : tally.requestBytes(value);
-      if (done) tally.requestSent();
+      const piece = done ? metered.requestEnd() : metered.requestBytes(value);
+      if (done) metered.requestSent();
       if (done || piece.length > 0) return { piece, last: done };
     }
   } catch (error) {
@@ -85,13 +85,17 @@ async function nextPiece(
   }
 }
 
-function remainder(pieces: Bytes[], reader: ReadableStreamDefaultReader<unknown>, tally: Tally): ReadableStream<Bytes> {
+function remainder(
+  pieces: Bytes[],
+  reader: ReadableStreamDefaultReader<unknown>,
+  metered: MeteredRequest,
+): ReadableStream<Bytes> {
   const source: UnderlyingDefaultSource<Bytes> = {
     start(controller) {
       for (const piece of pieces.splice(0)) controller.enqueue(piece);
     },
     async pull(controller) {
-      const { piece, last } = await nextPiece(reader, tally);
+      const { piece, last } = await nextPiece(reader, metered);
       if (piece.length > 0) controller.enqueue(piece);
       if (last) controller.close();
     },

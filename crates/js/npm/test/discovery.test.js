@@ -104,19 +104,22 @@ test("a refresh does not repeat the probe that vLLM logs as refused, and an outa
   assert.deepEqual([records.at(-1).reasoning_tokens, engine.asked("/v1/responses")], [1, 2]);
 });
 
-for (const status of [401, 503]) {
+for (const status of [401, 408, 429, 500, 503]) {
   test(`a search that met a ${status} fails no request, and is repeated later`, async (t) => {
     let down = true;
-    const { ask, probes, clock } = gateway(t, {}, () => down && new Response("{}", { status }));
+    const { ask, clock } = gateway(t, {}, () => down && new Response("{}", { status }));
     assert.equal(await ask(), "none");
-    const sent = probes.length;
     down = false;
-    assert.equal(await ask(), "none");
-    assert.equal(probes.length, sent);
     clock.now += 1_000;
-    assert.equal(await ask(), "token_ids");
+    while ((await ask()) !== "token_ids") await sleep(10);
   });
 }
+
+test("a server whose probes never work, as under CORS, is not asked before every request", async (t) => {
+  const { ask, probes } = gateway(t, {}, () => Promise.reject(new TypeError("fetch failed")));
+  for (let count = 0; count < 5; count++) assert.equal(await ask(), "none");
+  assert.equal(probes.length, 1);
+});
 
 test("findings are refreshed, and a caller's bad key does not erase them", async (t) => {
   const refuse = ({ headers }) => headers.get("authorization") === "Bearer bad" && new Response("{}", { status: 401 });
@@ -133,7 +136,7 @@ test("a request goes on without a search that hangs, and later ones use what it 
   let resume;
   const paused = new Promise((resolve) => (resume = resolve));
   let first = true;
-  const hang = () => first && ((first = false), paused.then(() => Response.json({ version: "0.32.0" })));
+  const hang = () => first && ((first = false), paused.then(() => globalThis.fetch(`${replay}/v1/models`)));
   const { ask } = gateway(t, {}, hang);
   assert.equal(await ask(), "none");
   resume();

@@ -1,10 +1,10 @@
-//! From the records of the probes to a verdict on each figure, and what would improve it.
+//! From the records of the probes to a verdict on each figure, and the fix for one that is not exact.
 
 use std::fmt;
 
 use toktally_core::{Api, Engine, Profile, ReasoningSource, Record, TimingSource, UsageSource};
 
-use super::printable;
+use super::engine::printable;
 use super::probe::{Evidence, Sample};
 
 /// The first minor version of vLLM 0 that is known to have `--enable-per-request-metrics`.

@@ -1,7 +1,7 @@
 //! `toktally doctor`: asks an engine what the sidecar would ask, and says what the accounting makes of the answers.
 
-mod client;
 mod diagnosis;
+mod engine;
 mod print;
 mod probe;
 
@@ -10,16 +10,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use toktally_core::{Engine, Findings, Meter, Settings};
-use toktally_upstream::UpstreamUrl;
+use toktally_upstream::{Upstream, UpstreamUrl};
 
-use self::client::Client;
 use self::diagnosis::Subject;
+use self::engine::{BlockingClient, printable};
+use crate::engine_client::EngineClient;
 
 /// An engine with many adapters lists them all, and each probe costs it a few requests.
 const MAX_PROBED_MODELS: usize = 4;
+const MAX_HEAD_BYTES: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -55,43 +57,39 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let settings = json!({"engine": args.engine, "reasoning": {"parser": args.reasoning_parser}});
     let meter = Meter::new(Settings::from_json(&settings.to_string())?);
-    let timeout = Duration::from_secs(args.timeout.into());
-    let client = Client::new(&args.upstream, args.upstream_api_key.as_deref(), args.upstream_ca.as_deref(), timeout)?;
-
-    let findings = discover(&client, &meter, None)?;
+    let client = connect(&args)?;
+    let findings = client.discover(&meter, None)?;
     let mut meter = meter.with_findings(&findings);
     let listed: Vec<String> = findings.models().map(str::to_owned).collect();
     for model in args.model.iter().filter(|model| !listed.contains(model)) {
-        meter = meter.with_findings(&discover(&client, &meter, Some(model))?);
+        meter = meter.with_findings(&client.discover(&meter, Some(model))?);
     }
     let models = if args.model.is_empty() { &listed } else { &args.model };
     ensure!(!models.is_empty(), "{}/v1/models lists no model; check the URL, or name one with --model", args.upstream);
 
     match args.print {
-        Some(format) => print::write(format, &args, &meter, models).map(|()| ExitCode::SUCCESS),
+        Some(format) => print::write(format, &args.upstream, args.upstream_ca.as_deref(), &meter, models),
         None => report(&args, &client, &meter, &findings, models),
     }
 }
 
-fn discover(client: &Client, meter: &Meter, model: Option<&str>) -> Result<Findings> {
-    let mut discovery = meter.discovery(model);
-    while let Some(probe) = discovery.probe() {
-        let reply = client.send(probe.path, probe.body.as_deref().map(str::as_bytes))?;
-        match reply.status {
-            401 | 403 if probe.path == "/v1/models" => {
-                bail!("{} answered {}; give the engine's key with --upstream-api-key", probe.path, reply.refusal())
-            }
-            // Some servers answer so for a route that they lack, and the sidecar comes to take it that way too.
-            500 if probe.path != "/v1/models" => discovery.answer(404, b""),
-            429 => bail!("{} answered {}; try again when the engine is less busy", probe.path, reply.refusal()),
-            500 | 502.. => bail!("{} answered {}; is the engine still starting?", probe.path, reply.refusal()),
-            status => discovery.answer(status, &reply.body()),
-        }
-    }
-    Ok(discovery.finish())
+fn connect(args: &Args) -> Result<BlockingClient> {
+    let timeout = Duration::from_secs(args.timeout.into());
+    let upstream = Upstream::new(args.upstream.clone(), args.upstream_ca.as_deref(), timeout, MAX_HEAD_BYTES)?.into();
+    let key = args.upstream_api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+    let authorization = key.map(|key| format!("Bearer {key}").try_into()).transpose();
+    let authorization = authorization.context("--upstream-api-key has a character that no header can carry")?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    Ok(BlockingClient { client: EngineClient { upstream, authorization, timeout }, runtime })
 }
 
-fn report(args: &Args, client: &Client, meter: &Meter, findings: &Findings, models: &[String]) -> Result<ExitCode> {
+fn report(
+    args: &Args,
+    client: &BlockingClient,
+    meter: &Meter,
+    findings: &Findings,
+    models: &[String],
+) -> Result<ExitCode> {
     let mut out = std::io::stdout().lock();
     let kind = match (findings.engine(), findings.version()) {
         (Engine::Vllm, Some(version)) => format!("vLLM {}", printable(version)),
@@ -121,9 +119,4 @@ fn report(args: &Args, client: &Client, meter: &Meter, findings: &Findings, mode
         writeln!(out, "\nNot examined: {} more of the listed models. Name them with --model.", models.len() - limit)?;
     }
     Ok(code)
-}
-
-/// An engine's text, which must not be able to steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

@@ -1,12 +1,15 @@
 //! Ready settings, with what discovery found filled in.
 
 use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use toktally_core::{Engine, Meter, Profile};
+use toktally_upstream::UpstreamUrl;
 
-use super::{Args, printable};
+use super::engine::printable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Format {
@@ -47,7 +50,13 @@ spec:
   pluginConfig:
 ";
 
-pub(super) fn write(format: Format, args: &Args, meter: &Meter, models: &[String]) -> Result<()> {
+pub(super) fn write(
+    format: Format,
+    url: &UpstreamUrl,
+    ca_file: Option<&Path>,
+    meter: &Meter,
+    models: &[String],
+) -> Result<ExitCode> {
     // Always by model: one model's marker ids would bill another's whole answer as reasoning.
     let mut by_model = Map::new();
     for model in models {
@@ -63,14 +72,15 @@ pub(super) fn write(format: Format, args: &Args, meter: &Meter, models: &[String
             ISTIO.replace("VERSION", env!("CARGO_PKG_VERSION")) + &json_in_yaml(&json!({"models": by_model}), 4)
         }
         Format::Toml => {
-            let mut settings = json!({"upstream": args.upstream.to_string(), "models": by_model});
-            if let Some(file) = &args.upstream_ca {
+            let mut settings = json!({"upstream": url.to_string(), "models": by_model});
+            if let Some(file) = ca_file {
                 settings["upstream_ca"] = std::path::absolute(file)?.to_string_lossy().into();
             }
             toml::to_string(&settings)?
         }
     };
-    Ok(std::io::stdout().write_all(text.as_bytes())?)
+    std::io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn model_settings(profile: &Profile) -> Value {

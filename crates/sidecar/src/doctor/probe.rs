@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use toktally_core::{Ending, Engine, Exchange, Meter, Outcome, Record, Start};
 
-use super::client::{Client, Reply};
+use super::engine::{BlockingClient, documents, refusal};
+use crate::engine_client::Response;
 
 const CHAT: &str = "/v1/chat/completions";
 const COMPLETIONS: &str = "/v1/completions";
@@ -39,7 +40,7 @@ pub(super) struct Sample {
     pub(super) shows_thought: bool,
 }
 
-pub(super) fn examine(client: &Client, meter: &Meter, model: &str, prompt: &str) -> Result<Evidence> {
+pub(super) fn examine(client: &BlockingClient, meter: &Meter, model: &str, prompt: &str) -> Result<Evidence> {
     let is_vllm = meter.profile(Some(model)).engine == Engine::Vllm;
     let mut refusals = Vec::new();
     // Only vLLM knows the switch, and it may refuse it for a model that has no Jinja template.
@@ -50,7 +51,7 @@ pub(super) fn examine(client: &Client, meter: &Meter, model: &str, prompt: &str)
         let (record, reply) = prober.send(path, &request)?;
         match reply.status {
             // A base model has no chat template, and an embedding model generates nothing.
-            400 | 404 | 405 | 422 | 501 => refusals.push(format!("{path} answered {}", reply.refusal())),
+            400 | 404 | 405 | 422 | 501 => refusals.push(format!("{path} answered {}", refusal(&reply))),
             _ => return prober.complete(path, prompt, sample(path, record, &reply)?),
         }
     }
@@ -58,8 +59,9 @@ pub(super) fn examine(client: &Client, meter: &Meter, model: &str, prompt: &str)
     bail!("{}", refusals.join("; "))
 }
 
+/// Examines one model: `send` until a route takes the request, then `complete` the evidence on that route.
 struct Prober<'a> {
-    client: &'a Client,
+    client: &'a BlockingClient,
     meter: &'a Meter,
     model: &'a str,
     turns_thinking_on: bool,
@@ -101,15 +103,15 @@ impl Prober<'_> {
         request
     }
 
-    fn send(&self, path: &str, request: &Value) -> Result<(Record, Reply)> {
+    fn send(&self, path: &str, request: &Value) -> Result<(Record, Response)> {
         let (exchange, body) = self.begin(path, request)?;
-        let reply = self.client.send(path, Some(&body))?;
-        Ok((play(exchange, &reply, usize::MAX, Ending::Clean)?, reply))
+        let reply = self.client.post(path, str::from_utf8(&body)?)?;
+        Ok((play(exchange, &reply, reply.body.len(), Ending::Clean)?, reply))
     }
 
     /// Plays the first half of a reply again, which costs the engine nothing.
-    fn abandon(&self, path: &str, request: &Value, reply: &Reply) -> Result<Record> {
-        play(self.begin(path, request)?.0, reply, reply.body().len() / 2, Ending::ClientLeft)
+    fn abandon(&self, path: &str, request: &Value, reply: &Response) -> Result<Record> {
+        play(self.begin(path, request)?.0, reply, reply.body.len() / 2, Ending::ClientLeft)
     }
 
     /// The exchange, and the body that the engine is to get.
@@ -125,13 +127,13 @@ impl Prober<'_> {
     }
 }
 
-fn play(mut exchange: Exchange, reply: &Reply, mut bytes_left: usize, ending: Ending) -> Result<Record> {
-    let (mut now, mut for_client) = (Duration::ZERO, Vec::new());
+/// Gives the exchange the reply's first `length` bytes, at the times at which they came.
+fn play(mut exchange: Exchange, reply: &Response, length: usize, ending: Ending) -> Result<Record> {
+    let (mut now, mut played, mut for_client) = (Duration::ZERO, 0, Vec::new());
     exchange.response_head(now, reply.status, |name| Some(reply.headers.get(name)?.to_str().ok()?.into()));
-    for (time, bytes) in &reply.reads {
-        let length = bytes.len().min(bytes_left);
-        (now, bytes_left) = (*time, bytes_left - length);
-        exchange.response_bytes(now, &bytes[..length], &mut for_client);
+    for &(time, end) in &reply.reads {
+        exchange.response_bytes(time, &reply.body[played..end.min(length)], &mut for_client);
+        (now, played) = (time, end.min(length));
     }
     if ending == Ending::Clean {
         exchange.response_end(now, &mut for_client);
@@ -139,9 +141,9 @@ fn play(mut exchange: Exchange, reply: &Reply, mut bytes_left: usize, ending: En
     Ok(exchange.finish(now, ending).context("the exchange left no record")?.record)
 }
 
-fn sample(path: &str, record: Record, reply: &Reply) -> Result<Sample> {
-    ensure!(record.outcome == Outcome::Completed, "{path} answered {}", reply.refusal());
-    let documents = reply.documents();
+fn sample(path: &str, record: Record, reply: &Response) -> Result<Sample> {
+    ensure!(record.outcome == Outcome::Completed, "{path} answered {}", refusal(reply));
+    let documents = documents(reply);
     let claimed = |document: &Value| {
         let usage = &document["usage"];
         usage["completion_tokens_details"]["reasoning_tokens"].as_u64().or(usage["reasoning_tokens"].as_u64())

@@ -1,13 +1,13 @@
 //! `toktally serve`: the reverse proxy.
 //!
 //! The `listener` hands each connection to a `worker`, where `connection` serves it with hyper. `proxy` takes each
-//! request through the core to the engine, by way of `toktally_upstream`, and its record to the `sinks`. Meanwhile the
-//! `learner` finds out what the engine is. `sidecar` starts and stops all of these.
+//! request through the core to the engine, by way of `toktally_upstream`, and its record to the `sinks`. Meanwhile
+//! `discovery` finds out what the engine is. `sidecar` starts and stops all of these.
 
 mod admission;
 mod client;
 mod connection;
-mod learner;
+mod discovery;
 mod listener;
 mod logging;
 mod placement;
@@ -24,7 +24,6 @@ use std::process::ExitCode;
 use self::settings::Config;
 pub(crate) use self::settings::{Args, schema};
 pub(crate) use self::sidecar::Sidecar;
-pub(crate) use toktally_tokenizer::Tokenizer;
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Config::load(args)?;

@@ -8,18 +8,19 @@ use std::time::Duration;
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use toktally_core::Meter;
+use toktally_core::{Meter, Monitor};
 use toktally_tokenizer::Tokenizer;
 use toktally_upstream::{Pool, Upstream};
 
 use super::admission::Admission;
-use super::learner::{Knowledge, Learner, Study};
+use super::discovery::{DiscoveryTask, EngineSnapshot, SharedMonitor};
 use super::listener::{self, Listener, WorkerHandle};
 use super::proxy::{Proxy, Shared};
 use super::settings::{Args, Config, TokenizerSource};
 use super::sinks::Sinks;
 use super::worker::Worker;
 use crate::admin::{self, Admin};
+use crate::engine_client::EngineClient;
 
 /// A running sidecar, on threads of its own. Call `start`, then `run_until_signal` or `stop`.
 /// Dropping it cuts off its requests and records them.
@@ -58,7 +59,7 @@ impl Sidecar {
         let meter = Meter::new(config.accounting.clone()).with_restream(config.restream);
         let shared = Arc::new(Shared {
             upstream: upstream.clone(),
-            learner: Learner::new(Knowledge::new(meter, tokenizer)),
+            discovery: SharedMonitor::new(EngineSnapshot::new(meter, tokenizer)),
             sinks: Sinks::open(&config)?,
             buffers: Arc::default(),
             request_timeout: config.request_timeout,
@@ -68,7 +69,9 @@ impl Sidecar {
         let control = Worker::start("control")?;
         let signals = catch_signals.then(|| Signals::catch(&control)).transpose()?;
         let look_for_tokenizer = config.tokenizer == TokenizerSource::ModelsOwn;
-        let study = Study::new(shared.learner.clone(), upstream, config.upstream_authorization, look_for_tokenizer);
+        let client =
+            EngineClient { upstream, authorization: config.upstream_authorization, timeout: Monitor::PROBE_TIMEOUT };
+        let discovery = DiscoveryTask::new(shared.discovery.clone(), client, look_for_tokenizer);
         let workers = (0..config.workers).map(|index| Worker::start(&format!("worker-{index}")));
         let sidecar = Self {
             address: socket.local_addr()?,
@@ -80,7 +83,7 @@ impl Sidecar {
             signals,
             control,
         };
-        sidecar.control.handle.spawn(study.run());
+        sidecar.control.handle.spawn(discovery.run());
         sidecar.serve_clients(socket, config.pool_idle_timeout)?;
         if let Some(socket) = admin_socket {
             sidecar.serve_admin(socket, config.admin_token)?;
@@ -109,7 +112,7 @@ impl Sidecar {
     pub(crate) fn stop(mut self) {
         tracing::info!(connections = self.admission.open(), "draining");
         self.control.handle.block_on(async {
-            self.shared.learner.retire();
+            self.shared.discovery.retire();
             let hurry = async {
                 match &mut self.signals {
                     Some(signals) => signals.next().await,
@@ -140,9 +143,13 @@ impl Sidecar {
     }
 
     fn serve_admin(&self, socket: std::net::TcpListener, token: Option<admin::Token>) -> io::Result<()> {
-        let Shared { sinks, learner, .. } = &*self.shared;
-        let admin =
-            Admin { metrics: sinks.metrics.clone(), ready: learner.ready.clone(), token, ledger: sinks.ledger.clone() };
+        let Shared { sinks, discovery, .. } = &*self.shared;
+        let admin = Admin {
+            metrics: sinks.metrics.clone(),
+            ready: discovery.ready.clone(),
+            token,
+            ledger: sinks.ledger.clone(),
+        };
         let _within = self.control.handle.enter();
         tokio::spawn(admin::serve(tokio::net::TcpListener::from_std(socket)?, admin));
         Ok(())

@@ -6,15 +6,15 @@ use std::time::Duration;
 use toktally_upstream::{Pool, Upstream};
 
 use super::buffers::BufferPool;
-use super::failure::{Failure, is_out_of_descriptors};
-use crate::serve::learner::Learner;
+use super::failure::Failure;
+use crate::serve::discovery::SharedMonitor;
 use crate::serve::logging::Throttle;
 use crate::serve::sinks::Sinks;
 
 /// What all workers have in common.
 pub(crate) struct Shared {
     pub(crate) upstream: Arc<Upstream>,
-    pub(crate) learner: Arc<Learner>,
+    pub(crate) discovery: Arc<SharedMonitor>,
     pub(crate) sinks: Sinks,
     pub(crate) buffers: Arc<BufferPool>,
     pub(crate) request_timeout: Duration,
@@ -32,10 +32,8 @@ impl Shared {
     pub(super) fn report(&self, failure: &Failure) {
         static LOG: Throttle = Throttle::new();
         let (Failure::Unreachable(error) | Failure::Broken(error)) = failure else { return };
-        match failure {
-            Failure::Broken(_) => self.learner.doubt(),
-            _ if is_out_of_descriptors(error) => {}
-            _ => self.learner.forget(),
+        if let Failure::Unreachable(_) = failure {
+            self.discovery.connect_failed(error);
         }
         if let Some(suppressed) = LOG.allow() {
             tracing::warn!(upstream = %self.upstream.url, %error, suppressed, "a request to the engine failed");

@@ -58,10 +58,6 @@ impl Download {
             upload.discard_rest();
             RequestBody::Abandoned
         };
-        // A gateway between us and the engine gives these while the engine restarts.
-        if matches!(status, StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE) {
-            proxy.shared.learner.doubt();
-        }
         Self { proxy, metered, out: Vec::new(), trailers: None, stage: Stage::Reading(connection), request }
     }
 

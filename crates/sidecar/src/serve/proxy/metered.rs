@@ -18,7 +18,7 @@ use super::failure::Failure;
 use super::headers;
 use super::recorder::Recorder;
 use crate::serve::client::Client;
-use crate::serve::learner::Knowledge;
+use crate::serve::discovery::EngineSnapshot;
 
 /// Room for what the accounting adds, so that a buffer is allocated once.
 const ADDED_BYTES: usize = 512;
@@ -46,7 +46,7 @@ pub(super) struct HeadEdits {
 struct Open {
     exchange: Exchange,
     start: Start,
-    knowledge: Arc<Knowledge>,
+    snapshot: Arc<EngineSnapshot>,
     recorder: Recorder,
     /// The tokenizer's job, which gives the reasoning and the answer tokens of a text.
     counting: Option<JoinHandle<(u64, u64)>>,
@@ -57,20 +57,21 @@ struct Open {
 
 impl MeteredRequest {
     pub(super) fn begin(shared: &Arc<Shared>, head: &Parts, client: &Arc<Client>) -> Self {
-        let (start, knowledge) = (clock::start(), shared.learner.current());
-        let Some(exchange) = begin_exchange(&knowledge, start, head) else { return Self(State::Unmetered) };
+        let (start, snapshot) = (clock::start(), shared.discovery.current());
+        let Some(exchange) = begin_exchange(&snapshot, start, head) else { return Self(State::Unmetered) };
         let recorder = Recorder { shared: shared.clone(), client: client.clone(), stream: None };
-        let open = Open { exchange, start, knowledge, recorder, counting: None, estimated: false, client_left: false };
+        let open = Open { exchange, start, snapshot, recorder, counting: None, estimated: false, client_left: false };
         Self(State::Open(Box::new(open)))
     }
 
     /// Waits for a discovery or for a tokenizer to load, if this request needs one, and begins again with the result.
     pub(super) async fn await_discovery(&mut self, head: &Parts) {
         if let State::Open(open) = &mut self.0
-            && let Some(better) = open.recorder.shared.learner.improve(&open.knowledge, open.exchange.api()).await
+            && let Some(better) =
+                open.recorder.shared.discovery.await_discovery(&open.snapshot, open.exchange.api()).await
             && let Some(exchange) = begin_exchange(&better, open.start, head)
         {
-            (open.exchange, open.knowledge) = (exchange, better);
+            (open.exchange, open.snapshot) = (exchange, better);
         }
     }
 
@@ -92,9 +93,6 @@ impl MeteredRequest {
     pub(super) fn request_end(&mut self, out: &mut Vec<u8>) {
         let State::Open(open) = &mut self.0 else { return };
         open.exchange.request_end(out);
-        if open.exchange.model().is_some_and(|model| open.knowledge.lacks(model)) {
-            open.recorder.shared.learner.doubt();
-        }
     }
 
     pub(super) fn request_sent(&mut self) {
@@ -210,7 +208,7 @@ impl Open {
         if let Some(stream) = &mut self.recorder.stream {
             stream.token_events(now, self.exchange.token_events());
         }
-        if self.knowledge.tokenizer.is_some() {
+        if self.snapshot.tokenizer.is_some() {
             self.start_count(self.exchange.text_to_count());
         }
         if self.exchange.is_answered()
@@ -221,14 +219,14 @@ impl Open {
     }
 
     fn start_count(&mut self, text: Option<TextToCount>) {
-        if let (Some(text), Some(tokenizer)) = (text, self.knowledge.tokenizer.clone()) {
+        if let (Some(text), Some(tokenizer)) = (text, self.snapshot.tokenizer.clone()) {
             let count = move || (tokenizer.count(&text.reasoning), tokenizer.count(&text.answer));
             self.counting = Some(tokio::task::spawn_blocking(count));
         }
     }
 }
 
-fn begin_exchange(knowledge: &Knowledge, start: Start, head: &Parts) -> Option<Exchange> {
+fn begin_exchange(snapshot: &EngineSnapshot, start: Start, head: &Parts) -> Option<Exchange> {
     let path = head.uri.path_and_query()?.as_str();
-    knowledge.meter.begin(start, head.method.as_str(), path, |name| headers::text(&head.headers, name))
+    snapshot.meter.begin(start, head.method.as_str(), path, |name| headers::text(&head.headers, name))
 }

@@ -20,5 +20,6 @@ impl Recorder {
     pub(super) fn record(&mut self, finished: &Finished) {
         self.shared.sinks.metrics.observe(finished, self.stream.take());
         self.shared.sinks.append(&finished.record);
+        self.shared.discovery.observe(&finished.record);
     }
 }

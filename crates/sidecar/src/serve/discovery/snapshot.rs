@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use toktally_core::{Api, Engine, Findings, Meter};
+use toktally_tokenizer::Tokenizer;
 
-use crate::serve::Tokenizer;
-
-pub(crate) struct Knowledge {
+/// A request keeps the snapshot that it began with. New findings make a new one.
+pub(crate) struct EngineSnapshot {
     pub(crate) meter: Meter,
     pub(crate) tokenizer: Option<Arc<Tokenizer>>,
-    /// `None` until the engine has answered, and again when it may have restarted.
+    /// `None` until the engine has answered.
     pub(super) findings: Option<Findings>,
     local: Option<LocalTokenizer>,
 }
@@ -21,7 +21,7 @@ struct LocalTokenizer {
     /// The model's path or hub id, as the engine gives it.
     root: String,
     folder: PathBuf,
-    loaded: OnceLock<Option<Arc<Knowledge>>>,
+    loaded: OnceLock<Option<Arc<EngineSnapshot>>>,
 }
 
 impl LocalTokenizer {
@@ -30,7 +30,7 @@ impl LocalTokenizer {
     }
 }
 
-impl Knowledge {
+impl EngineSnapshot {
     /// What the settings alone say.
     pub(crate) fn new(meter: Meter, tokenizer: Option<Tokenizer>) -> Self {
         let meter = match &tokenizer {
@@ -40,20 +40,14 @@ impl Knowledge {
         Self { meter, tokenizer: tokenizer.map(Arc::new), findings: None, local: None }
     }
 
-    pub(super) fn with_findings(&self, findings: Findings, look_for_tokenizer: bool) -> Self {
+    pub(super) fn with_findings(&self, findings: &Findings, look_for_tokenizer: bool) -> Self {
         let find = |model| LocalTokenizer::find(findings.model_root(model)?);
         let local = if look_for_tokenizer { findings.models().find_map(find) } else { None };
-        let meter = self.meter.with_findings(&findings);
-        Self { meter, tokenizer: self.tokenizer.clone(), findings: Some(findings), local }
+        let meter = self.meter.with_findings(findings);
+        Self { meter, tokenizer: self.tokenizer.clone(), findings: Some(findings.clone()), local }
     }
 
-    /// Whether vLLM listed its models and this was not one of them. Other engines answer to any name.
-    pub(crate) fn lacks(&self, model: &str) -> bool {
-        let listed = self.findings.as_ref().filter(|it| it.engine() == Engine::Vllm && it.models().next().is_some());
-        listed.is_some_and(|findings| findings.models().all(|name| name != model))
-    }
-
-    /// This knowledge with the model's own tokenizer, if requests to `api` have no token ids to count.
+    /// This snapshot with the model's own tokenizer, if requests to `api` have no token ids to count.
     pub(super) async fn with_local_tokenizer(self: &Arc<Self>, api: Api) -> Option<Arc<Self>> {
         let (local, findings) = (self.local.as_ref()?, self.findings.as_ref()?);
         let generates = matches!(api, Api::Chat | Api::Completions | Api::Responses);

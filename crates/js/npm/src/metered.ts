@@ -12,8 +12,11 @@ export class Refusal extends Error {
   }
 }
 
-/** Owns one exchange of the core: reads the clock for it, frees it once and reports its record once. */
-export class Tally {
+/**
+ * Owns one exchange of the core: reads the clock for it, frees it once and reports its record once. `Upload` gives it
+ * the request's bytes, then `Download` gives it the response's and calls `finish`.
+ */
+export class MeteredRequest {
   /** Unset once freed. */
   #exchange: Exchange | undefined;
   #refusal: Refusal | undefined;
