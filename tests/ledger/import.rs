@@ -45,7 +45,8 @@ fn an_access_log_of_a_quiet_hour_is_no_error() {
 fn every_form_of_the_same_records_gives_the_same_ledger() {
     let each = |wrap: &dyn Fn(&str) -> String| SAMPLE.lines().map(|line| wrap(line) + "\n").collect::<String>().into();
     let (first, rest) = SAMPLE.split_at(SAMPLE.find('\n').unwrap() + 1);
-    let forms: [(&str, Vec<u8>); 13] = [
+    let forms: [(&str, Vec<u8>); 14] = [
+        ("UTF-16", format!("\u{feff}{SAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("Windows", format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n \r\n")).into()),
         ("no last line end", SAMPLE.trim_end().into()),
         ("capitals", SAMPLE.replace("\"outcome\":\"completed\"", "\"Outcome\":\"COMPLETED\"").into()),
@@ -102,16 +103,14 @@ fn a_file_that_cannot_be_read_is_named_and_the_others_go_in() {
     let folder = Folder::new();
     let packed = gzip(SAMPLE);
     folder.write("cut.gz", &packed[..packed.len() - 4]);
-    folder.write("wide", "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     folder.write("other", r#"{"path": "/health"}"#);
     folder.write("array", format!("{:#}", json!([record(1, json!({}))])));
     folder.write("mac", SAMPLE.replace('\n', "\r"));
-    let ran = folder.run("import absent array mac wide other cut.gz");
+    let ran = folder.run("import absent array mac other cut.gz");
     for cause in [
         "absent: No such file",
         "array: the file is one JSON array",
         "mac: its lines end in CR",
-        "wide: the file is UTF-16",
         "other: no line holds",
         "cut.gz: cannot read line 7",
     ] {

@@ -137,7 +137,7 @@ fn a_mistake_in_the_settings_is_placed_without_quoting_a_secret() {
     let folder = Folder::with_sample();
     folder.write("settings.toml", "[clickhouse]\npassword = 'SECRET");
     let ran = folder.run("report --config settings.toml");
-    assert!(ran.err.contains("line 2: ") && !ran.err.contains("SECRET"), "{}", ran.err);
+    assert!(ran.err.contains("line 2, ") && !ran.err.contains("SECRET"), "{}", ran.err);
 }
 
 #[test]
@@ -149,5 +149,22 @@ fn a_row_of_several_models_costs_what_each_does_at_its_own_price() {
     // Twice (600 × 1 + 400 × 0.1 + 200 × 3), and 200 × 1000, per million.
     for row in [&report["rows"][0], &report["total"]] {
         assert_eq!((&row["cost"], &row["unpriced_requests"]), (&json!("0.20248"), &json!(1)));
+    }
+}
+
+#[test]
+fn every_command_reads_the_settings_file_as_the_sidecar_does() {
+    let folder = Folder::with_sample();
+    for bytes_of in [u16::to_le_bytes, u16::to_be_bytes] {
+        folder.write("wide.toml", format!("\u{feff}{PRICES}").encode_utf16().flat_map(bytes_of).collect::<Vec<_>>());
+        assert_eq!(folder.report("--config wide.toml")["total"]["cost"], "0.02014");
+    }
+    folder.write("misspelt.toml", "[price.thinker]\ninput = 1");
+    folder.write("latin.toml", b"strict = true\nledger = '\xe9'");
+    for command in ["report", "export", "import -", "rebuild", "serve"] {
+        for (file, cause) in [("misspelt.toml", "unknown key `price`"), ("latin.toml", "line 2: not UTF-8")] {
+            let ran = folder.run(&format!("{command} --config {file}"));
+            assert!(ran.code == 1 && ran.err.contains(cause), "{command}: {}", ran.err);
+        }
     }
 }

@@ -6,6 +6,7 @@ use crate::Api;
 use crate::dialect::{self, Content, Dialect, Node, NodeSet};
 use crate::json::Walker;
 use crate::observed::Reported;
+pub use crate::record::fields;
 use crate::response::{Document, Template};
 pub use crate::sse::Events;
 

@@ -44,6 +44,7 @@ mod dialect;
 mod discovery;
 mod engine;
 mod exchange;
+mod field;
 mod figures;
 mod identity;
 #[cfg(feature = "internal")]

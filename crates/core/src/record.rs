@@ -1,68 +1,73 @@
-//! The one record that each request leaves.
+//! The one record that each request leaves. The ledger's columns, CSV, ClickHouse's table and the TypeScript type all
+//! follow from this declaration.
 
 use serde::{Deserialize, Serialize};
 
-/// What one request used. `None` means unknown and 0 means none.
-///
-/// A record never holds prompt or answer text, or a credential. Its JSON form is a stored format:
-/// later versions add fields and variants, and never change or remove one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Record {
-    /// The format's version, [`Record::VERSION`].
-    pub v: u32,
-    /// Our own unique id, a UUID of version 7.
-    pub id: String,
-    /// When the request started, in RFC 3339 UTC.
-    pub time: String,
-    /// The request's `x-request-id` header.
-    pub request_id: Option<String>,
-    /// The API that was called.
-    pub api: Api,
-    /// The model that the request named, or else the one that the response named.
-    pub model: Option<String>,
-    /// The configured header's value, or a fingerprint of the API key, or the name given to either.
-    pub tenant: Option<String>,
-    /// Whether the client asked for a stream.
-    #[serde(default)]
-    pub stream: bool,
-    /// The HTTP status, if the response began.
-    pub status: Option<u16>,
-    /// How the exchange ended.
-    pub outcome: Outcome,
-    /// Prompt tokens, cached ones included.
-    pub prompt_tokens: Option<u64>,
-    /// Prompt tokens that came from the prefix cache.
-    pub cached_tokens: Option<u64>,
-    /// Generated tokens of all choices, reasoning included.
-    pub completion_tokens: Option<u64>,
-    /// Generated tokens that were part of a thought.
-    pub reasoning_tokens: Option<u64>,
-    /// The length of the audio, where the engine reports one.
-    pub audio_seconds: Option<f64>,
-    /// Where the prompt and completion counts come from.
-    #[serde(default)]
-    pub usage_source: UsageSource,
-    /// Where the reasoning count comes from.
-    #[serde(default)]
-    pub reasoning_source: ReasoningSource,
-    /// Where `queue_ms`, `prompt_ms` and `predicted_ms` come from.
-    #[serde(default)]
-    pub timing_source: TimingSource,
-    /// Time in the engine's queue.
-    pub queue_ms: Option<f64>,
-    /// From being scheduled to the first token.
-    pub prompt_ms: Option<f64>,
-    /// From the first token to the last.
-    pub predicted_ms: Option<f64>,
-    /// From the start of the request to the first token, as the client felt it.
-    pub ttft_ms: Option<f64>,
-    /// First to last token over (tokens - 1), as the client felt it.
-    pub tpot_ms: Option<f64>,
-    /// From the start of the request to its end.
-    pub duration_ms: Option<f64>,
-    /// Why accounting gave up on this request, if it did: one of a small set of `snake_case` words.
-    pub skipped: Option<String>,
+use crate::field::{record, words};
+
+record! {
+    /// What one request used. `None` means unknown and 0 means none.
+    ///
+    /// A record never holds prompt or answer text, or a credential. Its JSON form is a stored format:
+    /// later versions add fields and variants, and never change or remove one.
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    #[non_exhaustive]
+    pub struct Record {
+        /// The format's version, which is 1.
+        pub v: u32,
+        /// Our own unique id, a UUID of version 7.
+        pub id: String,
+        /// When the request started, in RFC 3339 UTC.
+        pub time: String,
+        /// The request's `x-request-id` header.
+        pub request_id: Option<String>,
+        /// The API that was called.
+        pub api: Api,
+        /// The model that the request named, or else the one that the response named.
+        pub model: Option<String>,
+        /// The configured header's value, or a fingerprint of the API key, or the name given to either.
+        pub tenant: Option<String>,
+        /// Whether the client asked for a stream.
+        #[serde(default)]
+        pub stream: bool,
+        /// The HTTP status, if the response began.
+        pub status: Option<u16>,
+        /// How the exchange ended.
+        pub outcome: Outcome,
+        /// Prompt tokens, cached ones included.
+        pub prompt_tokens: Option<u64>,
+        /// Prompt tokens that came from the prefix cache.
+        pub cached_tokens: Option<u64>,
+        /// Generated tokens of all choices, reasoning included.
+        pub completion_tokens: Option<u64>,
+        /// Generated tokens that were part of a thought.
+        pub reasoning_tokens: Option<u64>,
+        /// The length of the audio, where the engine reports one.
+        pub audio_seconds: Option<f64>,
+        /// Where the prompt and completion counts come from.
+        #[serde(default)]
+        pub usage_source: UsageSource,
+        /// Where the reasoning count comes from.
+        #[serde(default)]
+        pub reasoning_source: ReasoningSource,
+        /// Where `queue_ms`, `prompt_ms` and `predicted_ms` come from.
+        #[serde(default)]
+        pub timing_source: TimingSource,
+        /// Time in the engine's queue.
+        pub queue_ms: Option<f64>,
+        /// From being scheduled to the first token.
+        pub prompt_ms: Option<f64>,
+        /// From the first token to the last.
+        pub predicted_ms: Option<f64>,
+        /// From the start of the request to the first token, as the client felt it.
+        pub ttft_ms: Option<f64>,
+        /// First to last token over (tokens - 1), as the client felt it.
+        pub tpot_ms: Option<f64>,
+        /// From the start of the request to its end.
+        pub duration_ms: Option<f64>,
+        /// Why accounting gave up on this request, if it did: one of a small set of `snake_case` words.
+        pub skipped: Option<String>,
+    }
 }
 
 impl Record {
@@ -74,35 +79,6 @@ impl Record {
         let known = self.prompt_tokens.or(self.completion_tokens);
         known.map(|_| self.prompt_tokens.unwrap_or(0).saturating_add(self.completion_tokens.unwrap_or(0)))
     }
-}
-
-/// Declares an enum whose variants are stored and shown as fixed words.
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$meta])* #[serde(rename = $word)] $variant,)+
-        }
-
-        impl $name {
-            /// The word that stands for this value in a record.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)+
-                }
-            }
-
-            /// The value that a record's word stands for.
-            pub fn from_word(word: &str) -> Option<Self> {
-                match word {
-                    $($word => Some(Self::$variant),)+
-                    _ => None,
-                }
-            }
-        }
-    };
 }
 
 words! {
@@ -132,9 +108,7 @@ words! {
         /// Documents ranked against a query.
         Rerank = "rerank",
     }
-}
 
-words! {
     /// How an exchange ended.
     Outcome {
         /// The whole answer went to the client.
@@ -145,9 +119,7 @@ words! {
         /// An error status, an error event or a broken stream.
         Failed = "failed",
     }
-}
 
-words! {
     /// Where a record's prompt and completion counts come from.
     UsageSource {
         /// The engine's last usage. Exact.
@@ -160,9 +132,7 @@ words! {
         #[default]
         None = "none",
     }
-}
 
-words! {
     /// Where a record's reasoning count comes from.
     ReasoningSource {
         /// Our count of the output's token ids. Exact.
@@ -175,9 +145,7 @@ words! {
         #[default]
         None = "none",
     }
-}
 
-words! {
     /// Where a record's prompt and generation times come from.
     TimingSource {
         /// The engine's `timings` or `metrics`.

@@ -48,11 +48,12 @@ fn main() -> anyhow::Result<()> {
     std::fs::write(&settings, prices.collect::<String>())?;
     eprintln!("{records} records: {} bytes each", path.metadata()?.len() / u64::try_from(records)?);
 
+    let read = |path: &Path| Ok(toml::from_str(&std::fs::read_to_string(path)?)?);
     for options in ["", "--since 29d --until 90m", "--since 29d --by model,tenant,day,api"] {
         let files = [format!("--ledger={}", path.display()), format!("--config={}", settings.display())];
         let words = ["toktally", "report", "--format=csv", &files[0], &files[1]].into_iter();
         let words = words.chain(options.split_whitespace());
-        timed(&format!("report {options}"), || toktally_ledger::run(Program::parse_from(words).command))?;
+        timed(&format!("report {options}"), || toktally_ledger::run(Program::parse_from(words).command, read))?;
     }
     for query in ["since=24h", "since=7d", "since=30d"] {
         timed(&format!("dashboard {query}"), || Ok(dashboard::render(&path, &Prices::default(), query)?))?;

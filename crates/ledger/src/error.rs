@@ -23,7 +23,7 @@ pub enum Error {
     File { path: PathBuf, cause: io::Error },
     #[error("ledger database: {0}")]
     Database(rusqlite::Error),
-    #[error("the ledger's stored totals are damaged ({0}); export its records and import them into a new ledger")]
+    #[error("the ledger's stored totals are damaged ({0}); run `toktally rebuild`")]
     Totals(postcard::Error),
 }
 

@@ -118,7 +118,7 @@ fn open_if_there(path: &Path) -> Result<Option<File>> {
 
 fn copy(file: &File, path: &Path, table: &mut Inserter<'_>) -> Result<u64> {
     let mut reader = BufReader::with_capacity(64 << 10, file);
-    let (mut line, mut records, mut strangers) = (Vec::new(), Vec::new(), 0);
+    let (mut line, mut records, mut unreadable) = (Vec::new(), Vec::new(), 0);
     while reader.read_until(b'\n', &mut line).map_err(Error::at(path))? > 0 {
         // One check of the whole line spares the parser one for each key and value.
         let parsed = match str::from_utf8(line.trim_ascii_end()) {
@@ -127,9 +127,9 @@ fn copy(file: &File, path: &Path, table: &mut Inserter<'_>) -> Result<u64> {
         };
         match parsed {
             Ok(record) => records.push(record),
-            // A line that stops short is a write that failed or never returned, so no client has its answer.
+            // A truncated line is from a write that failed or was killed, before its client got the whole answer.
             Err(error) if error.is_eof() => {}
-            Err(_) => strangers += 1,
+            Err(_) => unreadable += 1,
         }
         if records.len() == ROWS_PER_INSERT {
             table.insert(&records)?;
@@ -138,5 +138,5 @@ fn copy(file: &File, path: &Path, table: &mut Inserter<'_>) -> Result<u64> {
         line.clear();
     }
     table.insert(&records)?;
-    Ok(strangers)
+    Ok(unreadable)
 }

@@ -20,7 +20,7 @@ mod text;
 mod totals;
 mod writer;
 
-pub use commands::{Command, run};
+pub use commands::{Command, CommandSettings, run};
 pub use error::{Error, Result};
 pub use outbox::{Batch, Entry, Lag, Outbox};
 pub use settings::{LedgerSettings, Prices, Retention, default_path};

@@ -12,7 +12,8 @@ use toktally_core::Record;
 use crate::store::{self, open, rows, sinks};
 use crate::{Error, Prices, Result, journal};
 
-/// Hands out stored records in the order they arrived, each at least once. The cursor is kept in the ledger.
+/// Hands out stored records in the order they arrived, each at least once. A shipper calls `next_batch`, sends it,
+/// and then calls `acknowledge`, which moves the cursor that is kept in the ledger.
 ///
 /// Of all the outboxes with one name on one ledger, only one gets records at a time; the others get empty batches
 /// until it is dropped or its process dies. Every call blocks.
@@ -51,7 +52,7 @@ pub struct Lag {
 impl Outbox {
     /// Opens a sink's outbox. A new name starts at the oldest record.
     pub fn open(path: &Path, sink_name: &str) -> Result<Self> {
-        // Before a lock's file is left beside something that is not ours.
+        // Check first, so that no lock file is left beside a file that is not a ledger.
         open::version(path)?;
         let folder = journal::folder(path);
         let lock_path = folder.join(format!("{}.lock", utf8_percent_encode(sink_name, NON_ALPHANUMERIC)));
@@ -98,7 +99,7 @@ impl Outbox {
         }))
     }
 
-    /// Beginning a ledger is left to the writer, which may first have to finish with one that was moved.
+    /// Never creates the ledger: if it was moved, the writer must checkpoint the old file before a new one appears.
     fn connect(&self) -> Result<Connection> {
         if !self.ledger.exists() {
             return Err(Error::Missing(self.ledger.clone()));

@@ -9,14 +9,15 @@ use toktally_core::Api;
 use crate::selection::Selection;
 use crate::store::rows::{self, COLUMNS, Inserter, Stored};
 use crate::store::{open, rollups};
-use crate::totals::{Key, Tally};
+use crate::totals::{Key, Totals};
 use crate::{Error, Result, journal};
 
 /// The condition that [`bind`] fills in.
 const SELECTED: &str = "time_us >= ?1 AND time_us < ?2 AND (?3 IS NULL OR model = ?3) \
                         AND (?4 IS NULL OR tenant = ?4) AND (?5 IS NULL OR api = ?5)";
 
-/// A connection in a read transaction, with the records that are only in journals in the temporary table `pending`.
+/// A command or a page opens one, runs its queries, and drops it.
+/// It is a connection in a read transaction, with the records that are only in journals in the temporary table `pending`.
 pub(crate) struct Snapshot(Connection);
 
 pub(crate) enum Order {
@@ -38,7 +39,8 @@ impl Snapshot {
             }
         };
         db.execute_batch(&format!(
-            "CREATE TEMP TABLE pending (seq INTEGER PRIMARY KEY, {COLUMNS}, UNIQUE (id)); BEGIN"
+            "CREATE TEMP TABLE pending (seq INTEGER PRIMARY KEY, {}, UNIQUE (id)); BEGIN",
+            *COLUMNS
         ))?;
         let mut pending = Inserter::new(&db, "pending")?;
         for path in journals {
@@ -70,17 +72,18 @@ impl Snapshot {
             Order::Newest(limit) => format!("time_us DESC, id DESC LIMIT {limit}"),
         };
         let both = format!(
-            "records WHERE {SELECTED} UNION ALL SELECT {COLUMNS}, seq FROM pending WHERE {SELECTED} ORDER BY {order}"
+            "records WHERE {SELECTED} UNION ALL SELECT {}, seq FROM pending WHERE {SELECTED} ORDER BY {order}",
+            *COLUMNS
         );
         rows::each(&self.0, &both, bind(selection, selection.bounds_us()), visit)
     }
 
-    /// Visits tallies that together hold each selected record once. None of them straddles a multiple of `period_us`.
-    pub(crate) fn tallies(
+    /// Visits totals that together hold each selected record once. None of them straddles a multiple of `period_us`.
+    pub(crate) fn totals(
         &self,
         selection: &Selection,
         period_us: Option<i64>,
-        mut visit: impl FnMut(Key<'_>, &Tally),
+        mut visit: impl FnMut(Key<'_>, &Totals),
     ) -> Result<()> {
         let mark = rollups::mark(&self.0)?;
         let mut gaps = vec![selection.bounds_us()];
@@ -100,18 +103,18 @@ impl Snapshot {
         let pending = format!("pending WHERE {SELECTED}");
         let rest = [(&latest, selection.bounds_us()), (&pending, selection.bounds_us())];
         for (source, bounds) in gaps.into_iter().map(|gap| (&edges, gap)).chain(rest) {
-            rows::each_tally(&self.0, source, bind(selection, bounds), &mut visit)?;
+            rows::each_as_totals(&self.0, source, bind(selection, bounds), &mut visit)?;
         }
         Ok(())
     }
 
-    fn rollups(&self, span_us: i64, selected: impl Params, mut visit: impl FnMut(Key<'_>, &Tally)) -> Result<()> {
+    fn rollups(&self, span_us: i64, selected: impl Params, mut visit: impl FnMut(Key<'_>, &Totals)) -> Result<()> {
         let mut query = self.0.prepare(&format!(
             "SELECT time_us, model, tenant, api, tally FROM rollups WHERE span_us = {span_us} AND {SELECTED}"
         ))?;
         let mut rows = query.query(selected)?;
         while let Some(row) = rows.next()? {
-            visit(rows::key(row)?, &Tally::from_bytes(&row.get::<_, Vec<u8>>(4)?)?);
+            visit(rows::key(row)?, &Totals::from_bytes(&row.get::<_, Vec<u8>>(4)?)?);
         }
         Ok(())
     }

@@ -63,6 +63,11 @@ pub(crate) fn inert(text: &str) -> String {
     if field.starts_with(char::is_control) { format!("'{field}") } else { field }
 }
 
+/// The one spelling of a settings key that may be written in any letter case, and with `-` for `_`.
+pub(crate) fn plain_key(key: &str) -> String {
+    key.to_ascii_lowercase().replace('-', "_")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

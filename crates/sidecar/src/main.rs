@@ -43,7 +43,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Rewrite(args) => rewrite::run(args),
-        Command::Ledger(command) => toktally_ledger::run(command),
+        Command::Ledger(command) => toktally_ledger::run(command, serve::command_settings),
         Command::Bench(command) => toktally_bench::run(*command),
         Command::Generate(args) => packaging::run(args, Command::command()),
     };

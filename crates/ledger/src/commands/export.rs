@@ -6,16 +6,14 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::Value;
 use toktally_core::Record;
+use toktally_core::internal::fields::FIELDS;
 
-use super::options::{LedgerOptions, SelectionOptions};
+use super::options::{CommandSettings, SelectionOptions};
 use crate::snapshot::{Order, Snapshot};
-use crate::store::rows::COLUMNS;
 use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    ledger: LedgerOptions,
     #[command(flatten)]
     selection: SelectionOptions,
     /// How to write the records
@@ -38,9 +36,9 @@ struct Priced {
     cost: Option<String>,
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (selection, prices) = (args.selection.selection()?, args.ledger.prices()?);
-    let snapshot = Snapshot::open(&args.ledger.path()?)?;
+pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<ExitCode> {
+    let (selection, prices) = (args.selection.selection()?, &settings.prices);
+    let snapshot = Snapshot::open(&settings.ledger_path()?)?;
     let each = |write: &mut dyn FnMut(Priced) -> anyhow::Result<()>| {
         snapshot.records(&selection, Order::OldestFirst, |stored| {
             write(Priced { cost: prices.cost(&stored.record).map(|cost| cost.to_string()), record: stored.record })
@@ -50,7 +48,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.format {
         Format::Jsonl => each(&mut |priced| Ok(writeln!(out, "{}", serde_json::to_string(&priced)?)?))?,
         Format::Csv => {
-            let names: Vec<&str> = COLUMNS.split(", ").filter(|&name| name != "time_us").chain(["cost"]).collect();
+            let names: Vec<&str> = FIELDS.iter().map(|field| field.name).chain(["cost"]).collect();
             let mut csv = csv::Writer::from_writer(&mut out);
             csv.write_record(&names)?;
             each(&mut |priced| {

@@ -3,30 +3,51 @@
 mod export;
 mod import;
 mod options;
+mod rebuild;
 mod reconcile;
 mod report;
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
+
+pub use self::options::CommandSettings;
+use self::options::LedgerOptions;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show who used how much, how fast it was and what it cost
-    Report(report::Args),
+    Report(OnLedger<report::Args>),
     /// Write the ledger's records as JSON lines or CSV
-    Export(export::Args),
+    Export(OnLedger<export::Args>),
     /// Add records from --records files or Envoy's access logs to the ledger
-    Import(import::Args),
+    Import(OnLedger<import::Args>),
     /// Compare the ledger with vLLM's own token counters
-    Reconcile(reconcile::Args),
+    Reconcile(OnLedger<reconcile::Args>),
+    /// Compute the totals that reports read again, from the ledger's records
+    Rebuild(LedgerOptions),
 }
 
-pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct OnLedger<Args: clap::Args> {
+    #[command(flatten)]
+    options: LedgerOptions,
+    #[command(flatten)]
+    args: Args,
+}
+
+/// Runs a command. `read_settings` is the program's one reader of the settings file, which knows all of its keys.
+pub fn run(command: Command, read_settings: fn(&Path) -> anyhow::Result<CommandSettings>) -> anyhow::Result<ExitCode> {
+    let settings = |options: LedgerOptions| {
+        let file = options.config.as_deref().map(read_settings).transpose()?.unwrap_or_default();
+        anyhow::Ok(CommandSettings { ledger: options.ledger.or(file.ledger), ..file })
+    };
     let outcome = match command {
-        Command::Report(args) => report::run(args),
-        Command::Export(args) => export::run(args),
-        Command::Import(args) => import::run(args),
-        Command::Reconcile(args) => reconcile::run(args),
+        Command::Report(OnLedger { options, args }) => report::run(args, &settings(options)?),
+        Command::Export(OnLedger { options, args }) => export::run(args, &settings(options)?),
+        Command::Import(OnLedger { options, args }) => import::run(args, &settings(options)?),
+        Command::Reconcile(OnLedger { options, args }) => reconcile::run(args, &settings(options)?),
+        Command::Rebuild(options) => rebuild::run(&settings(options)?),
     };
     match outcome {
         // `toktally export | head` has had all that it wants.

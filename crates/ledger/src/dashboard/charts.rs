@@ -7,21 +7,21 @@ use plotters::prelude::*;
 use super::usage::Series;
 use crate::store::{DAY_US, HOUR_US};
 use crate::text::{count, millis};
-use crate::totals::{Histogram, Sum, Tally};
+use crate::totals::{Histogram, Sum, Totals};
 
 type Chart<'a, 'svg> = ChartContext<'a, SVGBackend<'svg>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 /// A name, a colour and how to count it.
-type Kind = (&'static str, RGBColor, fn(&Tally) -> u128);
+type Kind = (&'static str, RGBColor, fn(&Totals) -> u128);
 
 /// They do not overlap, so they stack. The colours suit both themes.
 const KINDS: [Kind; 5] = [
-    ("Uncached prompt", BLUE, |tally| tally[Sum::UncachedInput]),
-    ("Cached prompt", RGBColor(0x9d, 0xbf, 0xf9), |tally| tally[Sum::CachedInput]),
-    ("Reasoning", ORANGE, |tally| tally[Sum::Reasoning].min(tally[Sum::Output])),
-    ("Answer", RGBColor(0x22, 0xb0, 0x8a), |tally| tally[Sum::Output].saturating_sub(tally[Sum::Reasoning])),
-    ("Estimated", GREY, |tally| tally.estimated().prompt() + tally[Sum::EstimatedOutput]),
+    ("Uncached prompt", BLUE, |totals| totals[Sum::UncachedInput]),
+    ("Cached prompt", RGBColor(0x9d, 0xbf, 0xf9), |totals| totals[Sum::CachedInput]),
+    ("Reasoning", ORANGE, |totals| totals[Sum::Reasoning].min(totals[Sum::Output])),
+    ("Answer", RGBColor(0x22, 0xb0, 0x8a), |totals| totals[Sum::Output].saturating_sub(totals[Sum::Reasoning])),
+    ("Estimated", GREY, |totals| totals.estimated().prompt() + totals[Sum::EstimatedOutput]),
 ];
 const PERCENTILES: [(&str, RGBColor, u64); 2] = [("Median", BLUE, 50), ("P99", ORANGE, 99)];
 
@@ -34,13 +34,13 @@ const LEFT: u32 = 60;
 const RIGHT: u32 = 24;
 
 pub(super) fn tokens(series: &Series) -> Markup {
-    let top = series.tallies.iter().map(|tally| KINDS.iter().map(|kind| kind.2(tally)).sum::<u128>()).max();
-    let tip = |tally: &Tally| KINDS.map(|(name, _, tokens)| format!("{name}: {}", count(tokens(tally)))).join("\n");
+    let top = series.periods.iter().map(|totals| KINDS.iter().map(|kind| kind.2(totals)).sum::<u128>()).max();
+    let tip = |totals: &Totals| KINDS.map(|(name, _, tokens)| format!("{name}: {}", count(tokens(totals)))).join("\n");
     let plot = plot(series, (1160, 240), top.unwrap_or(0).max(4) as f64, short_count, tip, |chart| {
-        for (index, tally) in series.tallies.iter().enumerate() {
+        for (index, totals) in series.periods.iter().enumerate() {
             let (x, mut base) = (index as f64, 0.0);
-            for (_, colour, tokens) in KINDS.iter().filter(|kind| kind.2(tally) > 0) {
-                let corners = [(x - 0.38, base), (x + 0.38, base + tokens(tally) as f64)];
+            for (_, colour, tokens) in KINDS.iter().filter(|kind| kind.2(totals) > 0) {
+                let corners = [(x - 0.38, base), (x + 0.38, base + tokens(totals) as f64)];
                 chart.draw_series([Rectangle::new(corners, colour.filled())])?;
                 base = corners[1].1;
             }
@@ -58,13 +58,14 @@ pub(super) fn tokens(series: &Series) -> Markup {
     figure(&title, &KINDS.map(|(name, colour, _)| (name.to_owned(), colour)), plot)
 }
 
-pub(super) fn latency(title: &str, series: &Series, total: &Tally, of: fn(&Tally) -> &Histogram) -> Markup {
+pub(super) fn latency(title: &str, series: &Series, total: &Totals, of: fn(&Totals) -> &Histogram) -> Markup {
     let line = |percent| {
-        let values = series.tallies.iter().enumerate();
-        values.map(|(index, tally)| Some((index as f64, of(tally).percentile(percent)?))).collect::<Vec<_>>()
+        let values = series.periods.iter().enumerate();
+        values.map(|(index, totals)| Some((index as f64, of(totals).percentile(percent)?))).collect::<Vec<_>>()
     };
-    let figures = |tally: &Tally| {
-        PERCENTILES.map(|(name, colour, percent)| (format!("{name} {}", millis(of(tally).percentile(percent))), colour))
+    let figures = |totals: &Totals| {
+        PERCENTILES
+            .map(|(name, colour, percent)| (format!("{name} {}", millis(of(totals).percentile(percent))), colour))
     };
     let Some(top) = line(99).into_iter().flatten().map(|(_, ms)| ms).reduce(f64::max) else {
         return figure(
@@ -73,7 +74,7 @@ pub(super) fn latency(title: &str, series: &Series, total: &Tally, of: fn(&Tally
             html! { p.none { "No request in this range has this figure. It is measured on streams." } },
         );
     };
-    let tip = |tally: &Tally| figures(tally).map(|(text, _)| text).join("\n");
+    let tip = |totals: &Totals| figures(totals).map(|(text, _)| text).join("\n");
     let plot = plot(series, (556, 180), top.max(0.1), short_millis, tip, |chart| {
         for (_, colour, percent) in PERCENTILES {
             // A period without requests is a gap, not a value.
@@ -110,10 +111,10 @@ fn plot(
     size: (u32, u32),
     top: f64,
     y_label: fn(&f64) -> String,
-    tip: impl Fn(&Tally) -> String,
+    tip: impl Fn(&Totals) -> String,
     draw: impl FnOnce(&mut Chart<'_, '_>) -> Drawn,
 ) -> Markup {
-    let periods = series.tallies.len();
+    let periods = series.periods.len();
     let time = |index, format| series.time(index).map(|time| time.strftime(format).to_string()).unwrap_or_default();
     let x_format = match periods as i64 * series.period_us {
         range if range > 300 * DAY_US => "%F",
@@ -154,8 +155,8 @@ fn plot(
             .plot {
                 (PreEscaped(svg))
                 .tips style={ "left:" (share(LEFT)) "%;right:" (share(RIGHT)) "%" } {
-                    @for (index, tally) in series.tallies.iter().enumerate() {
-                        span title={ (time(index, "%F %H:%M UTC")) "\n" (tip(tally)) } {}
+                    @for (index, totals) in series.periods.iter().enumerate() {
+                        span title={ (time(index, "%F %H:%M UTC")) "\n" (tip(totals)) } {}
                     }
                 }
             }

@@ -17,7 +17,7 @@ pub(super) fn usage(query: &Query, usage: &Usage, prices: &Prices) -> String {
     let (total, priced) = (&usage.total, !prices.is_empty());
     frame(html! {
         (controls(query, Some(usage)))
-        @if total.tally.is_empty() {
+        @if total.totals.is_empty() {
             section.card.empty {
                 h2 { "No requests match" }
                 p { "The ledger has records, but none in this range with these filters." }
@@ -27,8 +27,8 @@ pub(super) fn usage(query: &Query, usage: &Usage, prices: &Prices) -> String {
             (totals(total, priced))
             (charts::tokens(&usage.series))
             .pair {
-                (charts::latency("Time to first token", &usage.series, &total.tally, |tally| &tally.ttft_ms))
-                (charts::latency("Time per output token", &usage.series, &total.tally, |tally| &tally.tpot_ms))
+                (charts::latency("Time to first token", &usage.series, &total.totals, |totals| &totals.ttft_ms))
+                (charts::latency("Time per output token", &usage.series, &total.totals, |totals| &totals.tpot_ms))
             }
             (tables::ranking("model", &usage.models, query, |query| &mut query.model, priced))
             (tables::ranking("tenant", &usage.tenants, query, |query| &mut query.tenant, priced))
@@ -128,15 +128,16 @@ fn choice(label: &str, chosen: &str, names: Option<Vec<&str>>) -> Markup {
 }
 
 fn totals(total: &Summary, priced: bool) -> Markup {
-    let tally = &total.tally;
+    let totals = &total.totals;
     let more = |estimated: u128| (estimated > 0).then(|| format!("plus ≈ {} estimated", count(estimated)));
     let share = |share: Option<f64>, of: &str| Some(format!("{} {of}", percent(Some(share?))));
-    let outcomes = format!("{} aborted, {} failed", count(tally[Sum::Aborted]), count(tally[Sum::Failed]));
-    let uncounted = (tally[Sum::Uncounted] > 0).then(|| format!("{} without counts", count(tally[Sum::Uncounted])));
-    let prompt = [share(total.cache_hit_rate(), "from the cache"), more(tally.estimated().prompt())];
-    let audio = (tally[Sum::AudioUs] > 0).then(|| format!("{:.1} minutes of audio", tally[Sum::AudioUs] as f64 / 6e7));
-    let reasoning = [share(total.reasoning_share(), "of completion"), more(tally[Sum::EstimatedReasoning])];
-    let thought = if tally[Sum::KnowReasoning] > 0 { count(tally[Sum::Reasoning]) } else { UNKNOWN.into() };
+    let outcomes = format!("{} aborted, {} failed", count(totals[Sum::Aborted]), count(totals[Sum::Failed]));
+    let uncounted = (totals[Sum::Uncounted] > 0).then(|| format!("{} without counts", count(totals[Sum::Uncounted])));
+    let prompt = [share(total.cache_hit_rate(), "from the cache"), more(totals.estimated().prompt())];
+    let audio =
+        (totals[Sum::AudioUs] > 0).then(|| format!("{:.1} minutes of audio", totals[Sum::AudioUs] as f64 / 6e7));
+    let reasoning = [share(total.reasoning_share(), "of completion"), more(totals[Sum::EstimatedReasoning])];
+    let thought = if totals[Sum::KnowReasoning] > 0 { count(totals[Sum::Reasoning]) } else { UNKNOWN.into() };
     let estimated_cost = total.estimated_cost.filter(|cost| !cost.is_zero());
     let cost = match total.unpriced {
         _ if !priced => Some("no prices are set".to_owned()),
@@ -145,9 +146,9 @@ fn totals(total: &Summary, priced: bool) -> Markup {
     };
     let cost = [cost, estimated_cost.map(|cost| format!("plus ≈ {} estimated", money(Some(cost))))];
     let cards = [
-        ("Requests", count(tally[Sum::Requests]), [Some(outcomes), uncounted]),
-        ("Prompt tokens", count(tally.exact().prompt()), prompt),
-        ("Completion tokens", count(tally[Sum::Output]), [audio, more(tally[Sum::EstimatedOutput])]),
+        ("Requests", count(totals[Sum::Requests]), [Some(outcomes), uncounted]),
+        ("Prompt tokens", count(totals.exact().prompt()), prompt),
+        ("Completion tokens", count(totals[Sum::Output]), [audio, more(totals[Sum::EstimatedOutput])]),
         ("Reasoning tokens", thought, reasoning),
         ("Cost", money(total.cost), cost),
     ];

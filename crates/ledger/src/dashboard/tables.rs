@@ -20,7 +20,7 @@ pub(super) fn ranking(
     filter: fn(&mut Query) -> &mut String,
     priced: bool,
 ) -> Markup {
-    let most = rows.first().map_or(0, |(_, row)| row.tally.exact_tokens()).max(1) as f64;
+    let most = rows.first().map_or(0, |(_, row)| row.totals.exact_tokens()).max(1) as f64;
     html! {
         section.card id=(dimension) {
             h2 { "By " (dimension) }
@@ -42,14 +42,14 @@ pub(super) fn ranking(
                             None => span.quiet { "(none)" },
                         }
                     }
-                    td.bar { i style=(format!("width:{:.1}%", row.tally.exact_tokens() as f64 / most * 100.0)) {} }
-                    @for sum in [Sum::Requests, Sum::Aborted, Sum::Failed] { td { (count(row.tally[sum])) } }
-                    td { (count(row.tally.exact().prompt())) }
+                    td.bar { i style=(format!("width:{:.1}%", row.totals.exact_tokens() as f64 / most * 100.0)) {} }
+                    @for sum in [Sum::Requests, Sum::Aborted, Sum::Failed] { td { (count(row.totals[sum])) } }
+                    td { (count(row.totals.exact().prompt())) }
                     td { (percent(row.cache_hit_rate())) }
-                    td { (count(row.tally[Sum::Output])) }
+                    td { (count(row.totals[Sum::Output])) }
                     td { (percent(row.reasoning_share())) }
-                    td { (millis(row.tally.ttft_ms.percentile(50))) }
-                    td { (millis(row.tally.tpot_ms.percentile(50))) }
+                    td { (millis(row.totals.ttft_ms.percentile(50))) }
+                    td { (millis(row.totals.tpot_ms.percentile(50))) }
                     @if priced { td { (money(row.cost)) } }
                 } } }
             } }

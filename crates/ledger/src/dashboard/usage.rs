@@ -10,7 +10,7 @@ use crate::selection::Selection;
 use crate::snapshot::{Order, Snapshot};
 use crate::store::rows::Stored;
 use crate::store::{DAY_US, HOUR_US};
-use crate::totals::{By, Group, Groups, Sum, Summary, Table, Tally};
+use crate::totals::{By, Group, Groups, Sum, Summary, Table, Totals};
 use crate::{Prices, Result};
 
 const MAX_PERIODS: i64 = 100;
@@ -36,11 +36,11 @@ pub(super) struct Ranking {
     pub complete: bool,
 }
 
-/// Tallies of equal periods, the empty ones included.
+/// Totals of equal periods, the empty ones included.
 pub(super) struct Series {
     start_us: i64,
     pub period_us: i64,
-    pub tallies: Vec<Tally>,
+    pub periods: Vec<Totals>,
 }
 
 impl Usage {
@@ -52,16 +52,16 @@ impl Usage {
         let mut models = Groups::new(By { model: true, ..By::default() }, prices, MAX_NAMES);
         let mut tenants = Groups::new(By { tenant: true, ..By::default() }, prices, MAX_NAMES);
         let mut apis = BTreeSet::new();
-        snapshot.tallies(&selection, Some(series.period_us), |key, tally| {
-            series.add(key.time_us, tally);
-            models.add(key, tally);
-            tenants.add(key, tally);
+        snapshot.totals(&selection, Some(series.period_us), |key, totals| {
+            series.add(key.time_us, totals);
+            models.add(key, totals);
+            tenants.add(key, totals);
             apis.insert(key.api);
         })?;
         // The series says where the last requests are, so that a rare filter does not search the whole range.
         let mut recent = Vec::new();
-        for (index, tally) in series.tallies.iter().enumerate().rev() {
-            let wanted = tally[Sum::Requests].min(RECENT_REQUESTS - recent.len() as u128);
+        for (index, totals) in series.periods.iter().enumerate().rev() {
+            let wanted = totals[Sum::Requests].min(RECENT_REQUESTS - recent.len() as u128);
             if wanted > 0 {
                 let until = series.time(index + 1).into_iter().chain(selection.until).min();
                 snapshot.records(&Selection { until, ..selection.clone() }, Order::Newest(wanted), |stored| {
@@ -79,7 +79,7 @@ impl Usage {
 /// The ranking, and the total.
 fn ranked(table: Table, name: fn(Group) -> Option<String>) -> (Ranking, Summary) {
     let mut rows: Vec<_> = table.rows.into_iter().map(|(group, summary)| (name(group), summary)).collect();
-    rows.sort_by_key(|(_, summary)| Reverse(summary.tally.exact_tokens()));
+    rows.sort_by_key(|(_, summary)| Reverse(summary.totals.exact_tokens()));
     (Ranking { rows, complete: table.complete }, table.total)
 }
 
@@ -92,12 +92,12 @@ impl Series {
             .unwrap_or((shortest / DAY_US + 1) * DAY_US);
         let start_us = since_us - since_us.rem_euclid(period_us);
         let periods = (until_us - 1 - start_us) / period_us + 1;
-        Self { start_us, period_us, tallies: vec![Tally::default(); periods as usize] }
+        Self { start_us, period_us, periods: vec![Totals::default(); periods as usize] }
     }
 
-    fn add(&mut self, time_us: i64, tally: &Tally) {
-        if let Some(period) = self.tallies.get_mut(((time_us - self.start_us) / self.period_us) as usize) {
-            period.add(tally);
+    fn add(&mut self, time_us: i64, totals: &Totals) {
+        if let Some(period) = self.periods.get_mut(((time_us - self.start_us) / self.period_us) as usize) {
+            period.add(totals);
         }
     }
 

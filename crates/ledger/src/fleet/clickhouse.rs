@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 use rust_decimal::Decimal;
 use ureq::http::{HeaderMap, HeaderValue};
 
-use super::ClickHouseSettings;
 use super::endpoint::{Endpoint, Gzipped, Reply};
+use super::settings::ClickHouseSettings;
 use super::shipper::Sink;
+use super::values::DEFAULT_TABLE;
 use crate::Entry;
 
 const TABLE_SQL: &str = include_str!("../../../../deploy/clickhouse/table.sql");
-pub(super) const DEFAULT_TABLE: &str = "toktally_usage";
 /// How new and old versions spell the error UNKNOWN_TABLE.
 const UNKNOWN_TABLE: [&str; 2] = ["Code: 60.", "Code: 60,"];
 /// The `cost` column has 18 digits after the point and 20 before it. One value beyond that would fail its whole batch.
@@ -57,7 +57,7 @@ impl ClickHouse {
 }
 
 impl Sink for ClickHouse {
-    const NAME: &'static str = "clickhouse";
+    const NAME: &'static str = ClickHouseSettings::SINK;
     /// ClickHouse prefers few and large inserts, but a batch is in the sidecar's memory: this is about 2 MiB.
     const MAX_BATCH: usize = 4000;
 
@@ -94,16 +94,6 @@ mod tests {
     fn row(cost: &str) -> String {
         let entry = Entry { record: Default::default(), cost: cost.parse().ok() };
         String::from_utf8(super::row(&entry).unwrap()).unwrap()
-    }
-
-    #[test]
-    fn the_table_has_a_column_for_every_field_of_a_row() {
-        let view = include_str!("../../../../deploy/clickhouse/access-log.sql");
-        let row: serde_json::Value = serde_json::from_str(&row("1")).unwrap();
-        for field in row.as_object().unwrap().keys() {
-            assert!(TABLE_SQL.contains(&format!("\n    {field} ")), "deploy/clickhouse/table.sql lacks {field}");
-            assert!(field == "cost" || view.contains(&format!(" AS {field}")), "access-log.sql lacks {field}");
-        }
     }
 
     #[test]

@@ -12,42 +12,27 @@ mod values;
 
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use toktally_core::Api;
-
+pub use self::otlp::gen_ai_operation;
 pub use self::settings::{ClickHouseSettings, FleetSettings, OtlpSettings};
-use self::shipper::{Shipper, Sink};
-use crate::{Lag, Prices};
+pub use self::shipper::SinkHealth;
+use self::shipper::{Shipper, Sink, lock};
+use crate::Prices;
 
-/// The threads that ship one ledger. Dropping it tells them to stop, and does not wait.
+/// The threads that ship one ledger. The sidecar calls `start`, and at exit `stop`; dropping it does not wait.
 #[derive(Default)]
 pub struct Shippers {
     health: Vec<Arc<Mutex<SinkHealth>>>,
     threads: Mutex<Vec<Thread>>,
 }
 
-/// Nothing is sent on either channel: each side speaks by dropping its end.
+/// Nothing is sent on either channel: each side signals by dropping its end.
 struct Thread {
     stop: Sender<()>,
     ended: Receiver<()>,
-}
-
-/// How shipping to one sink is going.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct SinkHealth {
-    /// `clickhouse` or `otlp`.
-    pub name: &'static str,
-    /// As of the last attempt.
-    pub lag: Lag,
-    /// Records that the sink has accepted since the start.
-    pub shipped: u64,
-    /// Records that the sink answered it will never take. They stay in the ledger.
-    pub rejected: u64,
-    /// Attempts that failed, and were or will be made again.
-    pub errors: u64,
 }
 
 impl Shippers {
@@ -67,9 +52,9 @@ impl Shippers {
         self.health.iter().map(|health| *lock(health)).collect()
     }
 
-    /// Ships what is in the ledger, blocking for at most `patience`; close the writer first. The rest waits in the
+    /// Ships what is in the ledger, blocking for at most `timeout`; close the writer first. The rest waits in the
     /// ledger for the next start.
-    pub fn stop(&self, patience: Duration) {
+    pub fn stop(&self, timeout: Duration) {
         let start = Instant::now();
         let tell = |Thread { stop, ended }| {
             drop(stop);
@@ -78,7 +63,7 @@ impl Shippers {
         let endings: Vec<_> = lock(&self.threads).drain(..).map(tell).collect();
         for ended in endings {
             // The thread's end and the timeout are both errors, and both mean that the wait is over.
-            let _ = ended.recv_timeout(patience.saturating_sub(start.elapsed()));
+            let _ = ended.recv_timeout(timeout.saturating_sub(start.elapsed()));
         }
     }
 
@@ -94,13 +79,4 @@ impl Shippers {
         lock(&self.threads).push(Thread { stop, ended });
         Ok(())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// OpenTelemetry's `gen_ai.operation.name`, or the record's word where the conventions have none.
-pub fn gen_ai_operation(api: Api) -> &'static str {
-    if api == Api::Completions { "text_completion" } else { api.as_str() }
 }

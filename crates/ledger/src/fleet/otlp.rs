@@ -7,9 +7,10 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, Key
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs, SeverityNumber};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
+use toktally_core::Api;
 
-use super::OtlpSettings;
 use super::endpoint::{Endpoint, Gzipped};
+use super::settings::OtlpSettings;
 use super::shipper::Sink;
 use crate::Entry;
 
@@ -49,7 +50,7 @@ impl Otlp {
 }
 
 impl Sink for Otlp {
-    const NAME: &'static str = "otlp";
+    const NAME: &'static str = OtlpSettings::SINK;
     /// Half a megabyte as protobuf, and a few times that in the sidecar's memory.
     const MAX_BATCH: usize = 500;
 
@@ -78,7 +79,7 @@ fn log_record(Entry { record, cost }: &Entry, observed_time_unix_nano: u64) -> R
     let count = |count: Option<u64>| count.map(|count| Value::IntValue(count.try_into().unwrap_or(i64::MAX)));
     let attributes = [
         ("log.record.uid", Some(text(&record.id))),
-        ("gen_ai.operation.name", Some(text(super::gen_ai_operation(record.api)))),
+        ("gen_ai.operation.name", Some(text(gen_ai_operation(record.api)))),
         ("gen_ai.request.model", record.model.as_deref().map(text)),
         ("gen_ai.request.stream", Some(Value::BoolValue(record.stream))),
         ("gen_ai.usage.input_tokens", count(record.prompt_tokens)),
@@ -111,4 +112,9 @@ fn attribute(key: &str, value: Value) -> KeyValue {
 /// 0 is OTLP's unknown time.
 fn unix_nanos(time: jiff::Timestamp) -> u64 {
     time.as_nanosecond().try_into().unwrap_or(0)
+}
+
+/// OpenTelemetry's `gen_ai.operation.name`, or the record's word where the conventions have none.
+pub fn gen_ai_operation(api: Api) -> &'static str {
+    if api == Api::Completions { "text_completion" } else { api.as_str() }
 }

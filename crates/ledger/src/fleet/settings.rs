@@ -7,11 +7,8 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::clickhouse::ClickHouse;
-use super::otlp::Otlp;
-use super::shipper::Sink;
 use super::values::{Headers, Interval, Secret, Table, Url};
-use crate::settings::plain_key;
+use crate::text::plain_key;
 
 const PASSWORD_VARIABLE: &str = "TOKTALLY_CLICKHOUSE_PASSWORD";
 
@@ -30,7 +27,10 @@ pub struct FleetSettings {
 impl FleetSettings {
     /// The configured sinks, for [`Writer::open`](crate::Writer::open).
     pub fn sink_names(&self) -> Vec<&'static str> {
-        let names = [self.clickhouse.as_ref().map(|_| ClickHouse::NAME), self.otlp.as_ref().map(|_| Otlp::NAME)];
+        let names = [
+            self.clickhouse.as_ref().map(|_| ClickHouseSettings::SINK),
+            self.otlp.as_ref().map(|_| OtlpSettings::SINK),
+        ];
         names.into_iter().flatten().collect()
     }
 }
@@ -57,6 +57,8 @@ pub struct ClickHouseSettings {
 }
 
 impl ClickHouseSettings {
+    pub(super) const SINK: &str = "clickhouse";
+
     pub(super) fn password(&self) -> Option<Secret> {
         let given = std::env::var(PASSWORD_VARIABLE).ok().filter(|text| !text.trim().is_empty());
         let read = |text| Secret::try_from(text).inspect_err(|why| tracing::warn!("{PASSWORD_VARIABLE}: {why}")).ok();
@@ -79,6 +81,10 @@ pub struct OtlpSettings {
     /// The time between batches while there is no backlog. The default is "5s".
     #[serde(default)]
     pub(super) interval: Interval,
+}
+
+impl OtlpSettings {
+    pub(super) const SINK: &str = "otlp";
 }
 
 fn yes() -> bool {

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{SinkHealth, lock};
-use crate::{Entry, Outbox, Prices};
+use crate::{Entry, Lag, Outbox, Prices};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -20,6 +19,21 @@ pub(super) trait Sink: Send + 'static {
 
     /// Gives the number of records that the sink rejected for good. After an error, the records come again.
     fn send(&self, entries: &[Entry]) -> Result<u64>;
+}
+
+/// How shipping to one sink is going.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SinkHealth {
+    /// `clickhouse` or `otlp`.
+    pub name: &'static str,
+    /// As of the last attempt.
+    pub lag: Lag,
+    /// Records that the sink has accepted since the start.
+    pub shipped: u64,
+    /// Records that the sink answered it will never take. They stay in the ledger.
+    pub rejected: u64,
+    /// Attempts that failed, and were or will be made again.
+    pub errors: u64,
 }
 
 pub(super) struct Shipper<S> {
@@ -107,6 +121,10 @@ impl<S: Sink> Shipper<S> {
 fn retry_after(failures: u32) -> Duration {
     let longest = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures - 1)).min(LONGEST_RETRY);
     longest.mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
+pub(super) const DEFAULT_TABLE: &str = "toktally_usage";
+
 /// An http or https URL. The scheme may be left out.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -59,7 +61,7 @@ pub(super) struct Table(pub(super) String);
 
 impl Default for Table {
     fn default() -> Self {
-        Self(super::clickhouse::DEFAULT_TABLE.into())
+        Self(DEFAULT_TABLE.into())
     }
 }
 

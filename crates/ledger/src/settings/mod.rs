@@ -24,8 +24,3 @@ pub fn default_path() -> Result<PathBuf> {
     let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
     Ok(data.ok_or(Error::NoDefaultPath)?.join("toktally/ledger.db"))
 }
-
-/// The one spelling of a key that may be written in any letter case, and with `-` for `_`.
-pub(crate) fn plain_key(key: &str) -> String {
-    key.to_ascii_lowercase().replace('-', "_")
-}

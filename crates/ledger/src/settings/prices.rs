@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Deserialize, Deserializer, Error as _};
 use toktally_core::Record;
 
-use super::plain_key;
+use crate::text::plain_key;
 
 /// Prices by model name, in one currency of your choice.
 #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, JsonSchema)]

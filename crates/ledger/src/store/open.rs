@@ -45,7 +45,7 @@ pub(crate) fn for_reading(path: &Path) -> Result<Option<Connection>> {
             let db = connect(path, "mode=ro")?;
             match pragma(&db, "user_version") {
                 Ok(_) => Ok(Some(db)),
-                // A reader creates the log's files. In a folder that it cannot write to, the file is all there is.
+                // Even a reader must create the write-ahead log. Where it cannot and there is none, do without.
                 Err(_) if !beside(path, "-wal").exists() => Ok(Some(connect(path, "immutable=1")?)),
                 Err(error) => Err(error.into()),
             }

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use super::{DAY_US, HOUR_US, rows};
 use crate::Result;
-use crate::totals::{By, Group, Tally};
+use crate::totals::{By, Group, Totals};
 
 /// Longest first.
 pub(crate) const SPANS_US: [i64; 2] = [DAY_US, HOUR_US];
@@ -27,42 +27,50 @@ pub(crate) fn catch_up(db: &Connection, step: i64) -> Result<()> {
     let last: Option<i64> = db.prepare_cached("SELECT max(seq) FROM records")?.query_row([], |row| row.get(0))?;
     let mut mark = mark(db)?;
     while mark + step <= last.unwrap_or(0) {
-        apply(db, "records WHERE seq > ?1 AND seq <= ?1 + ?2", [mark, step], Tally::add)?;
+        apply(db, "records WHERE seq > ?1 AND seq <= ?1 + ?2", [mark, step], Totals::add)?;
         mark += step;
         db.execute("UPDATE rolled_up SET seq = ?", [mark])?;
     }
     Ok(())
 }
 
+/// Computes the rollups again from the records. Call it inside a write transaction.
+pub(crate) fn rebuild(db: &Connection) -> Result<()> {
+    db.execute_batch("DELETE FROM rollups; UPDATE rolled_up SET seq = 0")?;
+    catch_up(db, STEP)
+}
+
 /// Takes out the records whose `seq` the query `chosen` selects. Delete them in the same transaction.
 pub(crate) fn remove(db: &Connection, chosen: &str, params: impl Params) -> Result<()> {
     let source = format!("records WHERE seq IN ({chosen}) AND seq <= (SELECT seq FROM rolled_up)");
-    apply(db, &source, params, Tally::subtract)
+    apply(db, &source, params, Totals::subtract)
 }
 
-fn apply(db: &Connection, source: &str, params: impl Params, change: fn(&mut Tally, &Tally)) -> Result<()> {
+fn apply(db: &Connection, source: &str, params: impl Params, change: fn(&mut Totals, &Totals)) -> Result<()> {
     let by = |span_us| By { period_us: Some(span_us), model: true, tenant: true, api: true };
-    let mut hours = BTreeMap::<Group, Tally>::new();
-    rows::each_tally(db, source, params, |key, tally| hours.entry(by(HOUR_US).group(key)).or_default().add(tally))?;
-    let mut days = BTreeMap::<Group, Tally>::new();
+    let mut hours = BTreeMap::<Group, Totals>::new();
+    rows::each_as_totals(db, source, params, |key, totals| {
+        hours.entry(by(HOUR_US).group(key)).or_default().add(totals)
+    })?;
+    let mut days = BTreeMap::<Group, Totals>::new();
     for (hour, difference) in hours {
-        change_one(db, HOUR_US, &hour, |tally| change(tally, &difference))?;
+        change_one(db, HOUR_US, &hour, |totals| change(totals, &difference))?;
         days.entry(by(DAY_US).group(hour.key())).or_default().add(&difference);
     }
-    days.iter().try_for_each(|(day, difference)| change_one(db, DAY_US, day, |tally| change(tally, difference)))
+    days.iter().try_for_each(|(day, difference)| change_one(db, DAY_US, day, |totals| change(totals, difference)))
 }
 
-fn change_one(db: &Connection, span_us: i64, group: &Group, change: impl FnOnce(&mut Tally)) -> Result<()> {
+fn change_one(db: &Connection, span_us: i64, group: &Group, change: impl FnOnce(&mut Totals)) -> Result<()> {
     let Group { period_start_us, model, tenant, api } = group;
     let find =
         "SELECT rowid, tally FROM rollups WHERE span_us = ? AND time_us = ? AND model IS ? AND tenant IS ? AND api = ?";
     let key = params![span_us, period_start_us, model, tenant, api.as_str()];
     let found: Option<(i64, Vec<u8>)> = db.prepare_cached(find)?.query_row(key, |row| row.try_into()).optional()?;
-    let mut tally = found.as_ref().map_or(Ok(Tally::default()), |(_, bytes)| Tally::from_bytes(bytes))?;
-    change(&mut tally);
-    let bytes = tally.to_bytes()?;
+    let mut totals = found.as_ref().map_or(Ok(Totals::default()), |(_, bytes)| Totals::from_bytes(bytes))?;
+    change(&mut totals);
+    let bytes = totals.to_bytes()?;
     match found {
-        Some((row, _)) if tally.is_empty() => db.prepare_cached("DELETE FROM rollups WHERE rowid = ?")?.execute([row]),
+        Some((row, _)) if totals.is_empty() => db.prepare_cached("DELETE FROM rollups WHERE rowid = ?")?.execute([row]),
         Some((row, _)) => db.prepare_cached("UPDATE rollups SET tally = ? WHERE rowid = ?")?.execute((bytes, row)),
         None => {
             let row = (span_us, period_start_us, model, tenant, api.as_str(), bytes);

@@ -1,20 +1,22 @@
 //! Records as table rows.
 
-use rusqlite::types::FromSqlError;
-use rusqlite::{CachedStatement, Connection, Params, Row, Statement, params};
-use toktally_core::{Api, Outcome, ReasoningSource, Record, TimingSource, UsageSource};
+use std::sync::LazyLock;
+
+use rusqlite::types::{FromSqlError, Null, ValueRef};
+use rusqlite::{CachedStatement, Connection, Params, Row, Statement};
+use toktally_core::internal::fields::{FIELDS, Field, Value};
+use toktally_core::{Api, Record};
 
 use crate::Result;
-use crate::totals::{Key, Tally};
+use crate::totals::{Key, Totals};
 
 /// The columns that [`Inserter`] writes and [`each`] reads, in order.
-pub(crate) const COLUMNS: &str = "time_us, v, id, time, request_id, api, model, tenant, stream, status, outcome, \
-    prompt_tokens, cached_tokens, completion_tokens, reasoning_tokens, audio_seconds, usage_source, reasoning_source, \
-    timing_source, queue_ms, prompt_ms, predicted_ms, ttft_ms, tpot_ms, duration_ms, skipped";
+pub(crate) static COLUMNS: LazyLock<String> =
+    LazyLock::new(|| FIELDS.iter().fold("time_us".into(), |names, field| format!("{names}, {}", field.name)));
 
-/// What [`each_tally`] reads: the columns that a tally or its key depends on.
-const TALLIED_COLUMNS: &str = "time_us, model, tenant, api, outcome, prompt_tokens, cached_tokens, completion_tokens, \
-    reasoning_tokens, audio_seconds, usage_source, reasoning_source, ttft_ms, tpot_ms";
+/// The fields that [`Totals::count`] looks at.
+const SUMMED_FIELDS: &str = "outcome, prompt_tokens, cached_tokens, completion_tokens, reasoning_tokens, \
+    audio_seconds, usage_source, reasoning_source, ttft_ms, tpot_ms";
 
 /// One statement for this many rows takes SQLite about a third less time than one for each.
 pub(crate) const ROWS_PER_INSERT: usize = 16;
@@ -39,7 +41,7 @@ impl<'db> Inserter<'db> {
         let row = format!("({})", vec!["?"; COLUMNS.split(',').count()].join(","));
         let prepare = |rows: usize| {
             let values = vec![row.as_str(); rows].join(",");
-            db.prepare_cached(&format!("INSERT OR IGNORE INTO {table} ({COLUMNS}) VALUES {values}"))
+            db.prepare_cached(&format!("INSERT OR IGNORE INTO {table} ({}) VALUES {values}", *COLUMNS))
         };
         Ok(Self { one: prepare(1)?, many: prepare(ROWS_PER_INSERT)? })
     }
@@ -59,41 +61,16 @@ impl<'db> Inserter<'db> {
 }
 
 fn execute(insert: &mut Statement<'_>, records: &[Record]) -> Result<usize> {
-    let count = |count: Option<u64>| count.map(|count| count.min(MAX_COUNT));
-    let mut slot = 0;
-    for record in records {
+    for (record, first) in records.iter().zip((1..).step_by(FIELDS.len() + 1)) {
         let time = record.time.parse::<jiff::Timestamp>();
-        let values = params![
-            time.map_or_else(|_| super::now_us(), |time| time.as_microsecond()),
-            record.v,
-            record.id,
-            record.time,
-            record.request_id,
-            record.api.as_str(),
-            record.model,
-            record.tenant,
-            record.stream,
-            record.status,
-            record.outcome.as_str(),
-            count(record.prompt_tokens),
-            count(record.cached_tokens),
-            count(record.completion_tokens),
-            count(record.reasoning_tokens),
-            record.audio_seconds,
-            record.usage_source.as_str(),
-            record.reasoning_source.as_str(),
-            record.timing_source.as_str(),
-            record.queue_ms,
-            record.prompt_ms,
-            record.predicted_ms,
-            record.ttft_ms,
-            record.tpot_ms,
-            record.duration_ms,
-            record.skipped,
-        ];
-        for value in values {
-            slot += 1;
-            insert.raw_bind_parameter(slot, value)?;
+        insert.raw_bind_parameter(first, time.map_or_else(|_| super::now_us(), |time| time.as_microsecond()))?;
+        for (field, slot) in FIELDS.iter().zip(first + 1..) {
+            match (field.get)(record) {
+                Value::Null => insert.raw_bind_parameter(slot, Null),
+                Value::Integer(count) => insert.raw_bind_parameter(slot, count.min(MAX_COUNT)),
+                Value::Real(number) => insert.raw_bind_parameter(slot, number),
+                Value::Text(text) => insert.raw_bind_parameter(slot, &*text),
+            }?;
         }
     }
     Ok(insert.raw_execute()?)
@@ -107,36 +84,27 @@ pub(crate) fn each<E: From<crate::Error>>(
     mut visit: impl FnMut(Stored) -> Result<(), E>,
 ) -> Result<(), E> {
     let failed = crate::Error::from;
-    let mut query = db.prepare_cached(&format!("SELECT {COLUMNS}, seq FROM {source}")).map_err(failed)?;
+    let mut query = db.prepare_cached(&format!("SELECT {}, seq FROM {source}", *COLUMNS)).map_err(failed)?;
     for row in query.query_map(params, read).map_err(failed)? {
         visit(row.map_err(failed)?)?;
     }
     Ok(())
 }
 
-/// Visits the tally of each row of `source`. It reads half the columns that [`each`] does, and allocates nothing.
-pub(crate) fn each_tally(
+/// Visits each row of `source` as the totals of one record. It reads only the columns that those need.
+pub(crate) fn each_as_totals(
     db: &Connection,
     source: &str,
     params: impl Params,
-    mut visit: impl FnMut(Key<'_>, &Tally),
+    mut visit: impl FnMut(Key<'_>, &Totals),
 ) -> Result<()> {
-    let mut query = db.prepare_cached(&format!("SELECT {TALLIED_COLUMNS} FROM {source}"))?;
+    let mut query = db.prepare_cached(&format!("SELECT time_us, model, tenant, api, {SUMMED_FIELDS} FROM {source}"))?;
     let mut rows = query.query(params)?;
-    let (mut record, mut tally) = (Record::default(), Tally::default());
+    let named = |name| FIELDS.iter().find(|field| field.name == name);
+    let (fields, mut totals) = (Vec::from_iter(SUMMED_FIELDS.split(", ").filter_map(named)), Totals::default());
     while let Some(row) = rows.next()? {
-        record.outcome = word(row, 4, Outcome::from_word)?;
-        record.prompt_tokens = row.get(5)?;
-        record.cached_tokens = row.get(6)?;
-        record.completion_tokens = row.get(7)?;
-        record.reasoning_tokens = row.get(8)?;
-        record.audio_seconds = row.get(9)?;
-        record.usage_source = word(row, 10, UsageSource::from_word)?;
-        record.reasoning_source = word(row, 11, ReasoningSource::from_word)?;
-        record.ttft_ms = row.get(12)?;
-        record.tpot_ms = row.get(13)?;
-        tally.reset_to(&record);
-        visit(key(row)?, &tally);
+        totals.reset_to(&record(row, 4, fields.iter().copied())?);
+        visit(key(row)?, &totals);
     }
     Ok(())
 }
@@ -147,41 +115,33 @@ pub(crate) fn key<'row>(row: &'row Row<'_>) -> rusqlite::Result<Key<'row>> {
         time_us: row.get(0)?,
         model: row.get_ref(1)?.as_str_or_null()?,
         tenant: row.get_ref(2)?.as_str_or_null()?,
-        api: word(row, 3, Api::from_word)?,
+        api: Api::from_word(row.get_ref(3)?.as_str()?).ok_or_else(|| unknown("api"))?,
     })
 }
 
 fn read(row: &Row<'_>) -> rusqlite::Result<Stored> {
-    let mut record = Record::default();
-    record.v = row.get(1)?;
-    record.id = row.get(2)?;
-    record.time = row.get(3)?;
-    record.request_id = row.get(4)?;
-    record.api = word(row, 5, Api::from_word)?;
-    record.model = row.get(6)?;
-    record.tenant = row.get(7)?;
-    record.stream = row.get(8)?;
-    record.status = row.get(9)?;
-    record.outcome = word(row, 10, Outcome::from_word)?;
-    record.prompt_tokens = row.get(11)?;
-    record.cached_tokens = row.get(12)?;
-    record.completion_tokens = row.get(13)?;
-    record.reasoning_tokens = row.get(14)?;
-    record.audio_seconds = row.get(15)?;
-    record.usage_source = word(row, 16, UsageSource::from_word)?;
-    record.reasoning_source = word(row, 17, ReasoningSource::from_word)?;
-    record.timing_source = word(row, 18, TimingSource::from_word)?;
-    record.queue_ms = row.get(19)?;
-    record.prompt_ms = row.get(20)?;
-    record.predicted_ms = row.get(21)?;
-    record.ttft_ms = row.get(22)?;
-    record.tpot_ms = row.get(23)?;
-    record.duration_ms = row.get(24)?;
-    record.skipped = row.get(25)?;
-    Ok(Stored { seq: row.get(26)?, time_us: row.get(0)?, record })
+    Ok(Stored { time_us: row.get(0)?, record: record(row, 1, FIELDS.iter())?, seq: row.get(FIELDS.len() + 1)? })
 }
 
-fn word<T>(row: &Row<'_>, column: usize, parse: fn(&str) -> Option<T>) -> rusqlite::Result<T> {
-    let word = row.get_ref(column)?.as_str()?;
-    Ok(parse(word).ok_or_else(|| FromSqlError::Other(format!("unknown word {word:?}; upgrade toktally").into()))?)
+/// Reads `fields` from the columns that start at `first`. A null leaves its field at the default.
+fn record<'a>(
+    row: &Row<'_>,
+    first: usize,
+    fields: impl Iterator<Item = &'a Field<Record>>,
+) -> rusqlite::Result<Record> {
+    let mut record = Record::default();
+    for (field, column) in fields.zip(first..) {
+        let value = match row.get_ref(column)? {
+            ValueRef::Null => continue,
+            ValueRef::Integer(_) => Value::Integer(row.get(column)?),
+            ValueRef::Real(number) => Value::Real(number),
+            text => Value::Text(text.as_str()?.into()),
+        };
+        (field.set)(&mut record, value).ok_or_else(|| unknown(field.name))?;
+    }
+    Ok(record)
+}
+
+fn unknown(field: &str) -> FromSqlError {
+    FromSqlError::Other(format!("a record's {field} has an unknown value; upgrade toktally").into())
 }

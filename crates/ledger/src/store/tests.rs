@@ -9,7 +9,7 @@ use super::*;
 use crate::Error;
 use crate::selection::Selection;
 use crate::snapshot::{Order, Snapshot};
-use crate::totals::Tally;
+use crate::totals::Totals;
 
 const NOW_US: i64 = 20_000 * DAY_US;
 
@@ -65,8 +65,8 @@ fn assert_totals_are_those_of_the_records(path: &std::path::Path) {
         Selection { since: Some(one.min(other)), until: Some(one.max(other)), model, ..Selection::default() }
     }));
     for selection in selections {
-        let (mut quick, mut slow) = (Tally::default(), Tally::default());
-        snapshot.tallies(&selection, None, |_, tally| quick.add(tally)).unwrap();
+        let (mut quick, mut slow) = (Totals::default(), Totals::default());
+        snapshot.totals(&selection, None, |_, totals| quick.add(totals)).unwrap();
         let count = |stored: rows::Stored| -> Result<()> {
             slow.count(&stored.record);
             Ok(())

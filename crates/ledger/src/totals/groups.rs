@@ -1,15 +1,15 @@
-//! Tallies gathered into groups, and priced.
+//! Totals gathered into groups, and priced.
 
 use std::collections::HashMap;
 
 use rust_decimal::Decimal;
 use toktally_core::Api;
 
-use super::{Sum, Tally};
+use super::sums::{Sum, Totals};
 use crate::Prices;
 use crate::settings::{Billable, Price};
 
-/// What the records of a tally have in common.
+/// What the records in one [`Totals`] have in common.
 #[derive(Clone, Copy)]
 pub(crate) struct Key<'a> {
     /// A record's time, or the start of a rollup's span.
@@ -55,7 +55,7 @@ impl By {
     }
 }
 
-/// Gathers tallies into rows.
+/// Gathers totals into rows. A report calls `add` for everything that a snapshot yields, and then `finish`.
 pub(crate) struct Groups<'a> {
     by: By,
     prices: &'a Prices,
@@ -78,15 +78,15 @@ impl<'a> Groups<'a> {
         Self { by, prices, max_rows, rows: HashMap::new(), rest: Row::default() }
     }
 
-    pub(crate) fn add(&mut self, key: Key<'_>, tally: &Tally) {
+    pub(crate) fn add(&mut self, key: Key<'_>, totals: &Totals) {
         let group = self.by.group(key);
         let has_room = self.rows.len() < self.max_rows || self.rows.contains_key(&group);
         let row = if has_room { self.rows.entry(group).or_default() } else { &mut self.rest };
-        row.add(tally, key.model.and_then(|model| self.prices.find(model)));
+        row.add(totals, key.model.and_then(|model| self.prices.find(model)));
     }
 
     pub(crate) fn finish(self) -> Table {
-        let complete = self.rest.tally.is_empty();
+        let complete = self.rest.totals.is_empty();
         let mut total = self.rest.priced();
         let mut rows: Vec<_> = self.rows.into_iter().map(|(group, row)| (group, row.priced())).collect();
         rows.sort_unstable_by(|one, other| one.0.cmp(&other.0));
@@ -97,7 +97,7 @@ impl<'a> Groups<'a> {
 
 #[derive(Default)]
 struct Row<'a> {
-    tally: Tally,
+    totals: Totals,
     charges: Vec<Charge<'a>>,
 }
 
@@ -110,10 +110,10 @@ struct Charge<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn add(&mut self, tally: &Tally, price: Option<&'a Price>) {
-        self.tally.add(tally);
-        let Some(price) = price.filter(|_| tally.counted() > 0) else { return };
-        let (requests, exact, estimated) = (tally.counted(), tally.exact(), tally.estimated());
+    fn add(&mut self, totals: &Totals, price: Option<&'a Price>) {
+        self.totals.add(totals);
+        let Some(price) = price.filter(|_| totals.counted() > 0) else { return };
+        let (requests, exact, estimated) = (totals.counted(), totals.exact(), totals.estimated());
         match self.charges.iter_mut().find(|charge| std::ptr::eq(charge.price, price)) {
             Some(charge) => {
                 charge.requests += requests;
@@ -125,7 +125,7 @@ impl<'a> Row<'a> {
     }
 
     fn priced(self) -> Summary {
-        let mut summary = Summary { unpriced: self.tally.counted(), tally: self.tally, ..Summary::default() };
+        let mut summary = Summary { unpriced: self.totals.counted(), totals: self.totals, ..Summary::default() };
         for Charge { price, requests, exact, estimated } in self.charges {
             summary.charge(requests, price.cost(&exact), price.cost(&estimated));
         }
@@ -135,7 +135,7 @@ impl<'a> Row<'a> {
 
 #[derive(Default)]
 pub(crate) struct Summary {
-    pub tally: Tally,
+    pub totals: Totals,
     /// Of exact counts. None if no request has a price.
     pub cost: Option<Decimal>,
     pub estimated_cost: Option<Decimal>,
@@ -146,26 +146,26 @@ pub(crate) struct Summary {
 impl Summary {
     /// Cached over prompt tokens. None if the engine never said what was cached.
     pub(crate) fn cache_hit_rate(&self) -> Option<f64> {
-        self.share(Sum::KnowCached, self.tally[Sum::CachedInput], self.tally.exact().prompt())
+        self.share(Sum::KnowCached, self.totals[Sum::CachedInput], self.totals.exact().prompt())
     }
 
     /// Reasoning over completion tokens. None if no request has an exact reasoning count.
     pub(crate) fn reasoning_share(&self) -> Option<f64> {
-        self.share(Sum::KnowReasoning, self.tally[Sum::Reasoning], self.tally[Sum::Output])
+        self.share(Sum::KnowReasoning, self.totals[Sum::Reasoning], self.totals[Sum::Output])
     }
 
     pub(crate) fn has_estimates(&self) -> bool {
-        self.tally[Sum::Estimated] + self.tally[Sum::EstimatedReasoning] > 0
+        self.totals[Sum::Estimated] + self.totals[Sum::EstimatedReasoning] > 0
     }
 
     fn share(&self, known: Sum, part: u128, whole: u128) -> Option<f64> {
-        (self.tally[known] > 0 && whole > 0).then(|| (part as f64 / whole as f64 * 1e6).round() / 1e6)
+        (self.totals[known] > 0 && whole > 0).then(|| (part as f64 / whole as f64 * 1e6).round() / 1e6)
     }
 
     fn add(&mut self, row: &Self) {
-        self.tally.add(&row.tally);
-        self.unpriced += row.tally.counted();
-        self.charge(row.tally.counted() - row.unpriced, row.cost, row.estimated_cost);
+        self.totals.add(&row.totals);
+        self.unpriced += row.totals.counted();
+        self.charge(row.totals.counted() - row.unpriced, row.cost, row.estimated_cost);
     }
 
     /// Adds the costs of some unpriced requests. They stay unpriced if a cost is unknown or beyond a decimal's range.

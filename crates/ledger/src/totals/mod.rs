@@ -2,8 +2,8 @@
 
 mod groups;
 mod histogram;
-mod tally;
+mod sums;
 
 pub(crate) use groups::{By, Group, Groups, Key, Summary, Table};
 pub(crate) use histogram::Histogram;
-pub(crate) use tally::{Sum, Tally, is_exact, is_reasoning_exact};
+pub(crate) use sums::{Sum, Totals, is_exact, is_reasoning_exact};

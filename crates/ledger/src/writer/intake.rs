@@ -1,23 +1,36 @@
-//! What requests and the keeper share: the open journal, and the queue that stands in when it fails.
+//! What requests and the flusher share: the open journal, and the queue that stands in when it fails.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::Health;
 use crate::Result;
 use crate::journal::Journal;
 
 /// About 13,000 records. Past it, new ones are dropped and counted.
 pub(super) const MAX_QUEUE_BYTES: usize = 8 << 20;
 
+/// How the writer is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Health {
+    /// How long the oldest record that is not yet in the database has waited.
+    pub lag: Duration,
+    /// Records that wait in memory because the disk takes no writes.
+    pub queued: u64,
+    /// Failed writes to the journal or the database so far.
+    pub write_errors: u64,
+    /// Records lost so far because the queue was full.
+    pub dropped: u64,
+}
+
+/// Requests call `append`. The flusher calls `rotate` to take the journal that they filled, and `close` at the end.
 #[derive(Default)]
 pub(super) struct Intake(Mutex<State>);
 
 #[derive(Default)]
 struct State {
     journal: Option<Journal>,
-    /// Set once the keeper has stopped: the folder in which a late record opens a journal for itself.
+    /// Set once the flusher has stopped: the folder in which a late record opens a journal for itself.
     closed: Option<PathBuf>,
     /// Lines that no journal took.
     queue: Vec<u8>,

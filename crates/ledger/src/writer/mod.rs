@@ -1,7 +1,7 @@
 //! The sidecar's way into the ledger.
 
+mod flusher;
 mod intake;
-mod keeper;
 
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -11,36 +11,25 @@ use std::time::Duration;
 
 use toktally_core::Record;
 
+use self::flusher::Flusher;
+pub use self::intake::Health;
 use self::intake::Intake;
-use self::keeper::Keeper;
 use crate::store::open;
 use crate::{Error, LedgerSettings, Result};
 
 /// How often journals are stored and synced, and so what a power cut can lose.
 const STORE_EVERY: Duration = Duration::from_secs(1);
 
-/// Appends records to a ledger. Any number of threads may share one, and any number of processes a ledger.
+/// Appends records to a ledger. The sidecar calls `open`, then `append` from any thread as each request ends, then
+/// `close`. Several processes may write to one ledger.
 pub struct Writer {
     intake: Arc<Intake>,
     /// Dropping the sender stops the thread.
-    keeper: Mutex<Option<(mpsc::Sender<()>, JoinHandle<()>)>>,
-}
-
-/// How the writer is doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Health {
-    /// How long the oldest record that is not yet in the database has waited.
-    pub lag: Duration,
-    /// Records that wait in memory because the disk takes no writes.
-    pub queued: u64,
-    /// Failed writes to the journal or the database so far.
-    pub write_errors: u64,
-    /// Records lost so far because the queue was full.
-    pub dropped: u64,
+    flusher: Mutex<Option<(mpsc::Sender<()>, JoinHandle<()>)>>,
 }
 
 impl Writer {
-    /// Opens or creates a ledger, and starts the thread that keeps it.
+    /// Opens or creates a ledger, and starts the flusher's thread.
     ///
     /// `sinks` are the names of the configured [`Outbox`](crate::Outbox)es: retention spares what they have not
     /// shipped, even before they are opened. A file that is not a ledger, or is from a newer version, is an error.
@@ -50,17 +39,17 @@ impl Writer {
             return Err(refusal);
         }
         let intake = Arc::new(Intake::default());
-        let mut keeper = Keeper::start(path, settings, sinks, Arc::clone(&intake));
+        let mut flusher = Flusher::start(path, settings, sinks, Arc::clone(&intake));
         let (stop, stopped) = mpsc::channel();
-        let keep = move || {
-            keeper.work();
+        let run = move || {
+            flusher.flush();
             while stopped.recv_timeout(STORE_EVERY) == Err(RecvTimeoutError::Timeout) {
-                keeper.work();
+                flusher.flush();
             }
-            keeper.finish();
+            flusher.finish();
         };
-        let thread = thread::Builder::new().name("ledger".into()).spawn(keep).map_err(Error::at(path))?;
-        Ok(Self { intake, keeper: Mutex::new(Some((stop, thread))) })
+        let thread = thread::Builder::new().name("ledger".into()).spawn(run).map_err(Error::at(path))?;
+        Ok(Self { intake, flusher: Mutex::new(Some((stop, thread))) })
     }
 
     /// One unsynced write. From its return the record survives the death of the process, if the disk took it.
@@ -80,8 +69,8 @@ impl Writer {
     /// Stores what is waiting and stops the thread; blocks until then. Dropping the writer does the same.
     /// A record appended later goes to a journal, where commands and the next writer find it.
     pub fn close(&self) {
-        let mut keeper = self.keeper.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((stop, thread)) = keeper.take() {
+        let mut flusher = self.flusher.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((stop, thread)) = flusher.take() {
             drop(stop);
             if thread.join().is_err() {
                 tracing::error!("the ledger's thread panicked; its records wait in journals for the next start");

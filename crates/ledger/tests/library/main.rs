@@ -1,6 +1,8 @@
 //! The writer and the outbox, on real files.
 
+mod generated;
 mod outbox;
+mod rebuild;
 mod writer;
 
 use std::path::{Path, PathBuf};

@@ -38,6 +38,7 @@ pub(crate) struct Ledger {
     pub(crate) shippers: Arc<Shippers>,
 }
 
+/// Shared by all connections, each of which calls `answer` for every request.
 pub(super) struct Routes {
     admin: Admin,
     access: Access,
@@ -97,10 +98,10 @@ impl Routes {
     }
 }
 
-async fn off_thread(turns: Arc<Semaphore>, work: impl FnOnce() -> Response + Send + 'static) -> Response {
-    let turn = turns.acquire_owned().await;
-    // The turn goes with the work, which carries on if its client leaves.
-    let done = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+async fn off_thread(permits: Arc<Semaphore>, work: impl FnOnce() -> Response + Send + 'static) -> Response {
+    let permit = permits.acquire_owned().await;
+    // The task holds the permit, because it carries on even if the client leaves.
+    let done = tokio::task::spawn_blocking(move || (work(), permit).0).await;
     done.unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, "an internal error; see the log"))
 }
 

@@ -22,7 +22,7 @@ mod worker;
 use std::process::ExitCode;
 
 use self::settings::Config;
-pub(crate) use self::settings::{Args, schema};
+pub(crate) use self::settings::{Args, command_settings, schema};
 pub(crate) use self::sidecar::Sidecar;
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -41,6 +42,9 @@ impl Input {
             reader = Box::new(BufReader::new(MultiGzDecoder::new(reader)));
         }
         check_form(reader.fill_buf()?)?;
+        // A byte-order mark selects UTF-16. Other bytes pass unchanged, so that a line that is not UTF-8 can be named.
+        reader =
+            Box::new(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)));
         Ok(Self { name, reader, progress, line: Vec::new(), number: 0 })
     }
 
@@ -71,7 +75,7 @@ impl Input {
         self.number
     }
 
-    pub(super) fn complain(&self, line_number: u64, cause: &str) {
+    pub(super) fn report_bad_line(&self, line_number: u64, cause: &str) {
         self.progress.suspend(|| eprintln!("{}: line {line_number}: {}", self.name, printable(cause)));
     }
 
@@ -83,9 +87,6 @@ impl Input {
 
 /// Names a form in which every line would be bad, by the start of the file.
 fn check_form(start: &[u8]) -> anyhow::Result<()> {
-    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..] = start {
-        bail!("the file is UTF-16; save it as UTF-8");
-    }
     if start.strip_prefix(b"[").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{")) {
         bail!("the file is one JSON array; write a record on each line, as `jq -c '.[]'` does");
     }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 use toktally_core::Record;
+use toktally_core::internal::fields::{FIELDS, Kind};
 
 use crate::store::rows::MAX_COUNT;
 
@@ -10,11 +11,9 @@ use crate::store::rows::MAX_COUNT;
 const OUR_FIELD: &str = "toktally";
 
 /// An object with three of these is meant as a record, and its faults are reported.
-const TELLING_KEYS: [&str; 5] = ["v", "id", "api", "outcome", "usage_source"];
+const RECORD_KEYS: [&str; 5] = ["v", "id", "api", "outcome", "usage_source"];
 
-const WORD_KEYS: [&str; 5] = ["api", "outcome", "usage_source", "reasoning_source", "timing_source"];
-
-/// What a sound line holds.
+/// What a well-formed line holds.
 pub(super) enum Line {
     Record(Box<Record>),
     /// An empty place for a record, as Envoy logs for routes that are not metered.
@@ -65,7 +64,7 @@ fn search(value: Value, field: Option<&str>, found: &mut Found) -> Result<(), St
                 found.empty_field |= ours.is_null() || ours.is_string();
                 return search(ours, None, found);
             }
-            if field.is_none() && TELLING_KEYS.iter().filter(|&&key| object.contains_key(key)).count() >= 3 {
+            if field.is_none() && RECORD_KEYS.iter().filter(|&&key| object.contains_key(key)).count() >= 3 {
                 found.records.push(object);
                 return Ok(());
             }
@@ -84,9 +83,10 @@ fn search(value: Value, field: Option<&str>, found: &mut Found) -> Result<(), St
 }
 
 fn checked(mut fields: Map<String, Value>) -> Result<Record, String> {
+    let is_word = |key: &str| FIELDS.iter().any(|field| field.name == key && matches!(field.kind, Kind::Word(_)));
     for (key, value) in &mut fields {
         match value {
-            Value::String(word) if WORD_KEYS.contains(&key.as_str()) => word.make_ascii_lowercase(),
+            Value::String(word) if is_word(key) => word.make_ascii_lowercase(),
             Value::Number(number) => match number.as_f64() {
                 Some(float) if float < 0.0 => return Err(format!("{key}: {number} is negative")),
                 _ if number.as_u64().is_some_and(|count| count > MAX_COUNT) => {

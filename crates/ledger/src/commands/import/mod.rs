@@ -13,7 +13,7 @@ use toktally_core::Record;
 
 use self::input::Input;
 use self::line::Line;
-use super::options::LedgerOptions;
+use super::options::CommandSettings;
 use crate::store::rows::{self, Inserter};
 use crate::store::{self, open, rollups};
 use crate::text::count;
@@ -26,8 +26,6 @@ pub struct Args {
     /// Files of JSON lines, plain or gzip; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    #[command(flatten)]
-    ledger: LedgerOptions,
     /// Take records only from this field of each log line [default: `toktally` where a line has it, or else any]
     #[arg(long, value_name = "NAME")]
     field: Option<String>,
@@ -49,23 +47,23 @@ struct Importer {
     counts: Counts,
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let db = open::for_writing(&args.ledger.path()?)?;
+pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<ExitCode> {
+    let db = open::for_writing(&settings.ledger_path()?)?;
     let mut importer = Importer { db, field: args.field, batch: Vec::new(), counts: Counts::default() };
-    let mut whole = true;
+    let mut all_read = true;
     for path in &args.files {
         if let Err(error) = importer.read(path) {
             if error.is::<crate::Error>() {
                 return Err(error.context("the import stopped part-way, and can be run again"));
             }
             eprintln!("{}: {error:#}", path.display());
-            whole = false;
+            all_read = false;
         }
     }
     let Counts { added, known, without_record, bad_lines } = importer.counts;
     let [added, known, without_record, bad] = [added, known, without_record, bad_lines].map(count);
     writeln!(io::stdout(), "added: {added}; already there: {known}; without a record: {without_record}; bad: {bad}")?;
-    Ok(if whole && bad_lines == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if all_read && bad_lines == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 impl Importer {
@@ -95,7 +93,7 @@ impl Importer {
                 }
                 Err(cause) => {
                     self.counts.bad_lines += 1;
-                    input.complain(input.line_number(), &cause);
+                    input.report_bad_line(input.line_number(), &cause);
                 }
             }
             if self.batch.len() == BATCH {
@@ -131,7 +129,10 @@ impl Importer {
         // After the commit, so that a slow terminal does not keep the lock from a sidecar.
         for (line_number, id) in conflicts {
             self.counts.bad_lines += 1;
-            input.complain(line_number, &format!("id: {id:?} belongs to another record in the ledger, which is kept"));
+            input.report_bad_line(
+                line_number,
+                &format!("id: {id:?} belongs to another record in the ledger, which is kept"),
+            );
         }
         Ok(())
     }

@@ -64,8 +64,8 @@ impl Mark {
     }
 
     pub(super) fn load(path: &Path) -> anyhow::Result<Self> {
-        let json = fs::read_to_string(path).with_context(|| path.display().to_string())?;
-        serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        let file = fs::File::open(path).with_context(|| path.display().to_string())?;
+        serde_json::from_reader(encoding_rs_io::DecodeReaderBytes::new(file))
             .with_context(|| format!("{} is not a mark from --save-mark", path.display()))
     }
 

@@ -15,7 +15,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use self::comparison::{Comparison, Verdict};
 use self::engine::{Counts, Engine};
 use self::mark::Mark;
-use super::options::LedgerOptions;
+use super::options::CommandSettings;
 use crate::snapshot::Snapshot;
 
 /// Apart from 1, an error, and 2, a mistake in the arguments.
@@ -28,8 +28,6 @@ pub struct Args {
     /// The vLLM server
     #[arg(long, env = "TOKTALLY_UPSTREAM", value_name = "URL")]
     upstream: toktally_upstream::UpstreamUrl,
-    #[command(flatten)]
-    ledger: LedgerOptions,
     /// Compare over this long from now, such as 5m
     #[arg(long = "for", value_name = "DURATION", value_parser = humantime::parse_duration)]
     watch: Option<Duration>,
@@ -56,14 +54,14 @@ enum Format {
     Json,
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<ExitCode> {
     let engine = Engine::new(&args.upstream);
     if let (Some(file), None, None) = (&args.save_mark, &args.since_mark, args.watch) {
         Mark::take(&engine, args.settle)?.save(file)?;
         eprintln!("Saved. Compare later with --since-mark {}", file.display());
         return Ok(ExitCode::SUCCESS);
     }
-    let ledger = args.ledger.path()?;
+    let ledger = settings.ledger_path()?;
     // A mistaken path is better learned before the wait than after it.
     Snapshot::open(&ledger)?;
     let mut start = args.since_mark.as_deref().map(Mark::load).transpose()?;

@@ -2,9 +2,17 @@
 
 use serde::{Serialize, Serializer};
 
-use super::Report;
+use crate::selection::Selection;
 use crate::text;
 use crate::totals::{Sum, Summary};
+
+pub(super) struct Report {
+    pub selection: Selection,
+    pub dimensions: Vec<&'static str>,
+    /// Each row's value for each dimension, and its figures.
+    pub rows: Vec<(Vec<Option<String>>, Summary)>,
+    pub total: Summary,
+}
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -62,27 +70,27 @@ fn rows(report: &Report) -> impl Iterator<Item = Row> {
 }
 
 fn figures(summary: &Summary) -> Vec<(&'static str, Cell)> {
-    let tally = &summary.tally;
-    let sum = |sum| Cell::Count(tally[sum]);
+    let totals = &summary.totals;
+    let sum = |sum| Cell::Count(totals[sum]);
     vec![
         ("requests", sum(Sum::Requests)),
         ("completed", sum(Sum::Completed)),
         ("aborted", sum(Sum::Aborted)),
         ("failed", sum(Sum::Failed)),
-        ("prompt_tokens", Cell::Count(tally.exact().prompt())),
+        ("prompt_tokens", Cell::Count(totals.exact().prompt())),
         ("cached_tokens", sum(Sum::CachedInput)),
         ("completion_tokens", sum(Sum::Output)),
         ("reasoning_tokens", sum(Sum::Reasoning)),
-        ("audio_seconds", Cell::Number(Some(tally[Sum::AudioUs] as f64 / 1e6))),
+        ("audio_seconds", Cell::Number(Some(totals[Sum::AudioUs] as f64 / 1e6))),
         ("cache_hit_rate", Cell::Number(summary.cache_hit_rate())),
         ("reasoning_share", Cell::Number(summary.reasoning_share())),
         ("cost", Cell::Text(summary.cost.map(|cost| cost.to_string()))),
-        ("ttft_p50_ms", Cell::Number(tally.ttft_ms.percentile(50))),
-        ("ttft_p99_ms", Cell::Number(tally.ttft_ms.percentile(99))),
-        ("tpot_p50_ms", Cell::Number(tally.tpot_ms.percentile(50))),
-        ("tpot_p99_ms", Cell::Number(tally.tpot_ms.percentile(99))),
+        ("ttft_p50_ms", Cell::Number(totals.ttft_ms.percentile(50))),
+        ("ttft_p99_ms", Cell::Number(totals.ttft_ms.percentile(99))),
+        ("tpot_p50_ms", Cell::Number(totals.tpot_ms.percentile(50))),
+        ("tpot_p99_ms", Cell::Number(totals.tpot_ms.percentile(99))),
         ("estimated_requests", sum(Sum::Estimated)),
-        ("estimated_prompt_tokens", Cell::Count(tally.estimated().prompt())),
+        ("estimated_prompt_tokens", Cell::Count(totals.estimated().prompt())),
         ("estimated_cached_tokens", sum(Sum::EstimatedCachedInput)),
         ("estimated_completion_tokens", sum(Sum::EstimatedOutput)),
         ("estimated_reasoning_tokens", sum(Sum::EstimatedReasoning)),

@@ -8,16 +8,14 @@ use std::process::ExitCode;
 
 use jiff::Timestamp;
 
-use super::options::{LedgerOptions, SelectionOptions};
-use crate::selection::Selection;
+use self::data::Report;
+use super::options::{CommandSettings, SelectionOptions};
 use crate::snapshot::Snapshot;
 use crate::store::DAY_US;
-use crate::totals::{By, Group, Groups, Summary, Table};
+use crate::totals::{By, Group, Groups, Table};
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    ledger: LedgerOptions,
     #[command(flatten)]
     selection: SelectionOptions,
     /// One row for each of these, separated by commas. Days are UTC
@@ -43,16 +41,8 @@ enum Format {
     Json,
 }
 
-struct Report {
-    selection: Selection,
-    dimensions: Vec<&'static str>,
-    /// Each row's value for each dimension, and its figures.
-    rows: Vec<(Vec<Option<String>>, Summary)>,
-    total: Summary,
-}
-
-pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (selection, prices) = (args.selection.selection()?, args.ledger.prices()?);
+pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<ExitCode> {
+    let (selection, prices) = (args.selection.selection()?, &settings.prices);
     let mut by = Vec::new();
     for dimension in args.by {
         by.extend((!by.contains(&dimension)).then_some(dimension));
@@ -63,9 +53,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         tenant: by.contains(&Dimension::Tenant),
         api: by.contains(&Dimension::Api),
     };
-    let mut groups = Groups::new(grouping, &prices, usize::MAX);
-    let snapshot = Snapshot::open(&args.ledger.path()?)?;
-    snapshot.tallies(&selection, grouping.period_us, |key, tally| groups.add(key, tally))?;
+    let mut groups = Groups::new(grouping, prices, usize::MAX);
+    let snapshot = Snapshot::open(&settings.ledger_path()?)?;
+    snapshot.totals(&selection, grouping.period_us, |key, totals| groups.add(key, totals))?;
     let Table { rows, total, .. } = groups.finish();
     let named = |(group, summary)| (by.iter().map(|dimension| dimension.value(&group)).collect(), summary);
     let mut rows: Vec<(Vec<_>, _)> = rows.into_iter().map(named).collect();

@@ -14,10 +14,14 @@ pub(super) struct Document(pub(super) Map<String, Value>);
 impl Document {
     pub(super) fn read(path: &Path) -> anyhow::Result<Self> {
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let text = decode(bytes).map_err(|problem| anyhow!("{}, {problem}; save it as UTF-8", path.display()))?;
-        let text = text.trim_start_matches('\u{feff}');
+        // A byte-order mark selects UTF-16, which PowerShell's `>` writes.
+        let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
+            bail!("{}, line {line}: not {}; save it as UTF-8", path.display(), encoding.name());
+        }
         // The parser's own message quotes the line, which may hold a secret.
-        toml::from_str(text).map(Self).map_err(|error| {
+        toml::from_str(&text).map(Self).map_err(|error| {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
             let (line, column) =
                 (before.split('\n').count(), before.chars().rev().take_while(|&it| it != '\n').count() + 1);
@@ -47,23 +51,6 @@ impl Document {
     }
 }
 
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes.
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes.as_slice() {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes).map_err(|error| {
-                let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                format!("line {}: not UTF-8", before.split(|&byte| byte == b'\n').count())
-            });
-        }
-    };
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-    String::from_utf16(&units).ok().filter(|_| odd_byte.is_empty()).ok_or_else(|| "broken UTF-16".to_owned())
-}
-
 fn merge(base: &mut Map<String, Value>, over: Map<String, Value>, keys_are_names: bool) {
     for (key, value) in over {
         let is_exact = keys_are_names || base.contains_key(&key);
@@ -90,14 +77,5 @@ mod tests {
         }
         let models = json!({"a-b": {"Engine": "generic"}, "A-B": {"engine": "vllm"}, "a_b": {}});
         assert_eq!(Value::Object(document.0), json!({"Models": models}));
-    }
-
-    #[test]
-    fn utf_16_is_read_and_another_encoding_is_refused_with_its_line() {
-        let text = "\u{feff}a = 1\r\nb = 'é'";
-        for bytes_of in [u16::to_le_bytes, u16::to_be_bytes] {
-            assert_eq!(decode(text.encode_utf16().flat_map(bytes_of).collect()).unwrap(), text);
-        }
-        assert_eq!(decode(b"a = 1\nb = '\xe9'".into()).unwrap_err(), "line 2: not UTF-8");
     }
 }

@@ -5,18 +5,17 @@ mod options;
 mod values;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use http::HeaderValue;
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use toktally_core::Settings;
 use toktally_ledger::fleet::FleetSettings;
-use toktally_ledger::{LedgerSettings, Prices};
+use toktally_ledger::{CommandSettings, LedgerSettings, Prices};
 use toktally_upstream::UpstreamUrl;
 
 use self::document::Document;
@@ -69,15 +68,6 @@ pub(super) struct LedgerConfig {
     pub(super) fleet: FleetSettings,
 }
 
-/// The keys of the file that are neither the core's nor flags.
-#[derive(Deserialize, JsonSchema)]
-struct Tables {
-    /// Prices by model, for the dashboard and the shipped records.
-    #[serde(default)]
-    #[schemars(with = "Option<Prices>")]
-    prices: Prices,
-}
-
 impl Args {
     /// The core's settings alone. This needs no upstream and opens nothing but the file.
     pub(crate) fn accounting(self) -> anyhow::Result<Settings> {
@@ -93,17 +83,28 @@ impl Args {
         for (key, value) in self.accounting.into_entries() {
             document.insert(key, value);
         }
-        let host_keys = [SidecarOptions::KEYS, &["prices"], &FLEET_KEYS].concat();
-        let (accounting, host) = Settings::split(Value::Object(document.0), &host_keys)?;
+        let (accounting, host) = split(document)?;
         Ok((accounting, host, self.sidecar))
     }
+}
+
+/// Refuses unknown keys, and gives the core's settings and the rest of the file.
+fn split(document: Document) -> anyhow::Result<(Settings, Map<String, Value>)> {
+    let host_keys = [SidecarOptions::KEYS, &["prices"], &FLEET_KEYS].concat();
+    Ok(Settings::split(Value::Object(document.0), &host_keys)?)
+}
+
+/// Reads the file for `report` and its kin. Addresses are not resolved, since these may run on another machine.
+pub(crate) fn command_settings(path: &Path) -> anyhow::Result<CommandSettings> {
+    let settings = split(Document::read(path)?).and_then(|(_, host)| read(&host));
+    settings.with_context(|| path.display().to_string())
 }
 
 impl Config {
     pub(super) fn load(args: Args) -> anyhow::Result<Self> {
         let (accounting, mut host, flags) = args.split()?;
         let fleet = read(&FLEET_KEYS.into_iter().filter_map(|key| host.remove_entry(key)).collect())?;
-        let Tables { prices } = read(&host)?;
+        let CommandSettings { prices, .. } = read(&host)?;
         Self::fill(flags.or(read(&host)?), accounting, prices, fleet)
     }
 
@@ -154,10 +155,10 @@ impl Config {
                 None => TokenizerSource::ModelsOwn,
             },
             restream: given.restream.is_some_and(|it| it.0),
-            records: given.records,
+            records: given.records.map(|it| it.0),
             ledger: ledger_path.map(|path| LedgerConfig { path, settings, prices, fleet }),
             log_level: given.log_level.map_or(tracing::Level::INFO, |it| it.0),
-            log_format: given.log_format.unwrap_or(LogFormat::Auto),
+            log_format: given.log_format.map_or(LogFormat::Auto, |it| it.0),
             workers: given.workers.map_or(cores.min(MOST_DEFAULT_WORKERS), |it| it.0),
             max_connections: given.max_connections.map_or(16_384, |it| it.0),
             max_header_bytes: given.max_header_bytes.map_or(64 << 10, |it| it.0),
@@ -186,7 +187,8 @@ fn read<T: DeserializeOwned>(table: &Map<String, Value>) -> anyhow::Result<T> {
 /// The JSON Schema of the settings file.
 pub(crate) fn schema() -> Value {
     let mut generator = schemars::SchemaGenerator::default();
-    let parts = [Settings::json_schema, SidecarOptions::json_schema, Tables::json_schema, FleetSettings::json_schema];
+    let parts =
+        [Settings::json_schema, CommandSettings::json_schema, SidecarOptions::json_schema, FleetSettings::json_schema];
     let mut properties = Map::new();
     for part in parts {
         if let Some(Value::Object(own)) = part(&mut generator).remove("properties") {

@@ -10,7 +10,8 @@ use serde_json::Value;
 use toktally_ledger::Retention;
 
 use super::values::{
-    Address, AdminAddress, Count, HeaderBytes, LogFormat, LogLevel, RecordsTarget, Secret, Span, Switch, Timeout, Url,
+    Address, AdminAddress, Count, HeaderBytes, LogFormatOption, LogLevel, RecordsOption, Secret, Span, Switch, Timeout,
+    Url,
 };
 
 #[derive(clap::Args)]
@@ -86,7 +87,7 @@ options! {
 
     /// Append each record as a line of JSON to this file, or to standard output with -
     #[arg(long, env = "TOKTALLY_RECORDS", value_name = "FILE|-", help_heading = "Records and logs")]
-    records: RecordsTarget,
+    records: RecordsOption,
     /// The SQLite ledger, or none [default: $XDG_DATA_HOME/toktally/ledger.db]
     #[arg(long, env = "TOKTALLY_LEDGER", value_name = "FILE|none", help_heading = "Records and logs")]
     ledger: PathBuf,
@@ -98,7 +99,7 @@ options! {
     log_level: LogLevel,
     /// text, json, or auto, which is text on a terminal [default: auto]
     #[arg(long, env = "TOKTALLY_LOG_FORMAT", value_name = "FORMAT", help_heading = "Records and logs")]
-    log_format: LogFormat,
+    log_format: LogFormatOption,
 
     /// Threads that carry traffic [default: one for each core, up to 8]
     #[arg(long, env = "TOKTALLY_WORKERS", value_name = "COUNT", help_heading = "Limits")]

@@ -13,13 +13,14 @@ use crate::store::rows::Inserter;
 use crate::store::{self, open, retention, rollups, sinks};
 use crate::{Error, LedgerSettings, Result};
 
-const TIDY_EVERY: Duration = Duration::from_secs(60);
-const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
+const MAINTAIN_EVERY: Duration = Duration::from_secs(60);
+const LOG_ERROR_EVERY: Duration = Duration::from_secs(60);
 
 /// A long backlog of deletions takes this much of each second, and leaves the lock to others for the rest.
-const TIDY_FOR: Duration = Duration::from_millis(100);
+const MAINTAIN_FOR: Duration = Duration::from_millis(100);
 
-pub(super) struct Keeper {
+/// Moves journals into the database. The writer's thread calls `flush` every second, and `finish` once at the end.
+pub(super) struct Flusher {
     path: PathBuf,
     retention: Option<Duration>,
     sinks: Vec<String>,
@@ -27,42 +28,42 @@ pub(super) struct Keeper {
     /// The connection, and the inode that it has open.
     db: Option<(Connection, Option<u64>)>,
     /// Why the last pass left a journal where it was.
-    stuck: Option<Error>,
-    tidied: Option<Instant>,
+    journal_error: Option<Error>,
+    maintained: Option<Instant>,
     /// When the present trouble was last logged.
-    complained: Option<Instant>,
+    error_logged: Option<Instant>,
 }
 
-impl Keeper {
+impl Flusher {
     /// Opens the database and the first journal.
     pub(super) fn start(path: &Path, settings: &LedgerSettings, sinks: &[&str], intake: Arc<Intake>) -> Self {
-        let mut keeper = Self {
+        let mut flusher = Self {
             path: path.to_owned(),
             retention: settings.retention.limit(),
             sinks: sinks.iter().map(|&name| name.to_owned()).collect(),
             intake,
             db: None,
-            stuck: None,
-            tidied: None,
-            complained: None,
+            journal_error: None,
+            maintained: None,
+            error_logged: None,
         };
-        let connected = keeper.with_db(|_, _| Ok(()));
-        let opened = keeper.intake.rotate(&journal::folder(path));
-        keeper.note(connected.and(opened));
-        keeper
+        let connected = flusher.with_db(|_, _| Ok(()));
+        let opened = flusher.intake.rotate(&journal::folder(path));
+        flusher.log_outcome(connected.and(opened));
+        flusher
     }
 
-    pub(super) fn work(&mut self) {
+    pub(super) fn flush(&mut self) {
         let folder = journal::folder(&self.path);
-        // Older journals go first. While the database fails, one journal grows rather than one being added a second.
+        // Rotate only after the older journals are stored, or a failing database would leave a new file every second.
         let stored = self.with_db(Self::store_journals).and_then(|()| {
             self.intake.rotate(&folder)?;
             self.with_db(Self::store_journals)
         });
         let emptied = self.intake.empty_queue(&folder);
-        let outcome = stored.and(emptied).and_then(|()| self.with_db(Self::tidy));
-        let stuck = self.stuck.take();
-        self.note(outcome.and(stuck.map_or(Ok(()), Err)));
+        let outcome = stored.and(emptied).and_then(|()| self.with_db(Self::maintain));
+        let journal_error = self.journal_error.take();
+        self.log_outcome(outcome.and(journal_error.map_or(Ok(()), Err)));
     }
 
     pub(super) fn finish(mut self) {
@@ -83,7 +84,7 @@ impl Keeper {
         let inode = |path: &Path| path.metadata().ok().map(|file| file.ino());
         if let Some((moved, _)) = self.db.take_if(|(_, opened)| *opened != inode(&self.path)) {
             tracing::warn!(file = %self.path.display(), "the ledger was moved or deleted while in use");
-            // Its latest records are in a log that has kept the old name, and that SQLite would now throw away.
+            // The write-ahead log did not move with the file, and SQLite would discard it with the latest records.
             moved.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
         }
         let mut db = match self.db.take() {
@@ -99,22 +100,22 @@ impl Keeper {
 
     /// Stores and deletes every journal that nobody holds, ours or a dead process's.
     fn store_journals(&mut self, db: &mut Connection) -> Result<()> {
-        self.stuck = None;
+        self.journal_error = None;
         for path in journal::list(&journal::folder(&self.path))? {
             match store_journal(db, path) {
                 // One file that cannot be read or deleted, such as another user's, must not hold up those after it.
-                Err(error @ Error::File { .. }) => self.stuck = Some(error),
+                Err(error @ Error::File { .. }) => self.journal_error = Some(error),
                 outcome => outcome?,
             }
         }
-        if self.stuck.is_none() {
+        if self.journal_error.is_none() {
             self.intake.released_are_stored();
         }
         Ok(())
     }
 
-    fn tidy(&mut self, db: &mut Connection) -> Result<()> {
-        if self.tidied.is_some_and(|tidied| tidied.elapsed() < TIDY_EVERY) {
+    fn maintain(&mut self, db: &mut Connection) -> Result<()> {
+        if self.maintained.is_some_and(|maintained| maintained.elapsed() < MAINTAIN_EVERY) {
             return Ok(());
         }
         let (start, now_us) = (Instant::now(), store::now_us());
@@ -123,26 +124,26 @@ impl Keeper {
         }
         if let Some(limit) = self.retention {
             while retention::delete_some(db, limit, now_us)? {
-                if start.elapsed() > TIDY_FOR {
+                if start.elapsed() > MAINTAIN_FOR {
                     return Ok(());
                 }
             }
         }
-        self.tidied = Some(start);
+        self.maintained = Some(start);
         Ok(())
     }
 
-    fn note(&mut self, outcome: Result<()>) {
+    fn log_outcome(&mut self, outcome: Result<()>) {
         let health = self.intake.health();
         match outcome {
-            Ok(()) if self.complained.take().is_some() => {
+            Ok(()) if self.error_logged.take().is_some() => {
                 tracing::info!(dropped = health.dropped, "writing to the ledger has resumed");
             }
             Ok(()) => {}
             Err(error) => {
                 self.intake.count_error();
-                if self.complained.is_none_or(|complained| complained.elapsed() > COMPLAIN_EVERY) {
-                    self.complained = Some(Instant::now());
+                if self.error_logged.is_none_or(|error_logged| error_logged.elapsed() > LOG_ERROR_EVERY) {
+                    self.error_logged = Some(Instant::now());
                     let (queued, dropped) = (health.queued, health.dropped);
                     tracing::error!(%error, queued, dropped, "cannot write to the ledger; requests go on, records wait");
                 }
@@ -154,13 +155,13 @@ impl Keeper {
 fn store_journal(db: &mut Connection, path: PathBuf) -> Result<()> {
     let Some(journal) = Journal::claim(path)? else { return Ok(()) };
     let change = store::write(db)?;
-    let strangers = journal.copy_to(&mut Inserter::new(&change, "records")?)?;
+    let unreadable = journal.copy_to(&mut Inserter::new(&change, "records")?)?;
     rollups::catch_up(&change, rollups::STEP)?;
     change.commit()?;
-    if strangers == 0 {
+    if unreadable == 0 {
         return journal.delete();
     }
     let kept = journal.set_aside()?;
-    tracing::warn!(lines = strangers, file = %kept.display(), "kept a journal with unreadable lines");
+    tracing::warn!(lines = unreadable, file = %kept.display(), "kept a journal with unreadable lines");
     Ok(())
 }

@@ -39,13 +39,13 @@ const SUMS: usize = Sum::EstimatedReasoning as usize + 1;
 
 /// The sums are 128 bits wide so that no count, however absurd, makes them overflow.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct Totals {
     sums: [u128; SUMS],
     pub ttft_ms: Histogram,
     pub tpot_ms: Histogram,
 }
 
-impl Tally {
+impl Totals {
     pub(crate) fn count(&mut self, record: &Record) {
         let mut add = |sum: Sum, amount: u128| self.sums[sum as usize] += amount;
         add(Sum::Requests, 1);
@@ -97,7 +97,7 @@ impl Tally {
         self.tpot_ms.subtract(&other.tpot_ms);
     }
 
-    /// Becomes the tally of one record, and keeps its buffers.
+    /// Becomes the totals of one record, and keeps its buffers.
     pub(crate) fn reset_to(&mut self, record: &Record) {
         self.sums = Default::default();
         self.ttft_ms.clear();
@@ -145,7 +145,7 @@ impl Tally {
     }
 }
 
-impl Index<Sum> for Tally {
+impl Index<Sum> for Totals {
     type Output = u128;
 
     fn index(&self, sum: Sum) -> &u128 {

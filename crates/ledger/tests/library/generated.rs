@@ -1,0 +1,68 @@
+//! The files whose lists of fields are written from the record's declaration.
+//!
+//! A test fails when its file has drifted. With `UPDATE_GENERATED=1` it rewrites the file instead.
+
+use toktally_core::Record;
+use toktally_core::internal::fields::{FIELDS, Field, Kind};
+use toktally_testkit::workspace_root;
+
+/// Checks the text between `before` and `after` in a file of the workspace.
+fn check(file: &str, before: &str, wanted: &str, after: &str) {
+    let path = workspace_root().join(file);
+    let text = std::fs::read_to_string(&path).unwrap();
+    let (head, rest) = text.split_once(before).unwrap();
+    let (found, tail) = rest.rsplit_once(after).unwrap();
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
+        std::fs::write(path, [head, before, wanted, after, tail].concat()).unwrap();
+    } else {
+        assert!(found == wanted, "{file} has drifted; run this test with UPDATE_GENERATED=1");
+    }
+}
+
+fn each_field(line: impl Fn(&Field<Record>) -> String, separator: &str) -> String {
+    Vec::from_iter(FIELDS.iter().map(line)).join(separator)
+}
+
+fn clickhouse_type(field: &Field<Record>) -> String {
+    let name = match field.kind {
+        Kind::Flag => "UInt8".into(),
+        Kind::Integer(bits) => format!("UInt{bits}"),
+        Kind::Real => "Float64".into(),
+        Kind::Text | Kind::Word(_) => "String".into(),
+    };
+    if field.nullable { format!("Nullable({name})") } else { name }
+}
+
+#[test]
+fn the_clickhouse_table_has_every_field() {
+    let columns = each_field(|field| format!("    {} {},\n", field.name, clickhouse_type(field)), "");
+    check("deploy/clickhouse/table.sql", "(time, 'UTC'),\n", &columns, "    cost ");
+}
+
+#[test]
+fn the_view_of_the_access_log_has_every_field() {
+    let column = |field: &Field<Record>| {
+        format!("    JSONExtract(record, '{0}', '{1}') AS {0}", field.name, clickhouse_type(field))
+    };
+    check("deploy/clickhouse/access-log.sql", "SELECT\n", &each_field(column, ",\n"), "\nFROM ");
+}
+
+#[test]
+fn the_typescript_type_has_every_field() {
+    let member = |field: &Field<Record>| {
+        let mut types = match field.kind {
+            Kind::Flag => vec!["boolean".to_owned()],
+            Kind::Integer(_) | Kind::Real => vec!["number".into()],
+            Kind::Text => vec!["string".into()],
+            Kind::Word(words) => words.iter().map(|word| format!("{word:?}")).collect(),
+        };
+        types.extend(field.nullable.then(|| "null".into()));
+        let union = if types.len() > 8 {
+            format!("\n    | {}", types.join("\n    | "))
+        } else {
+            format!(" {}", types.join(" | "))
+        };
+        format!("  /**{} */\n  {}:{union};\n", field.doc, field.name)
+    };
+    check("crates/js/npm/src/record.ts", "export interface UsageRecord {\n", &each_field(member, ""), "}\n");
+}
