@@ -29,6 +29,19 @@ SELECT
     JSONExtract(record, 'ttft_ms', 'Nullable(Float64)') AS ttft_ms,
     JSONExtract(record, 'tpot_ms', 'Nullable(Float64)') AS tpot_ms,
     JSONExtract(record, 'duration_ms', 'Nullable(Float64)') AS duration_ms,
-    JSONExtract(record, 'skipped', 'Nullable(String)') AS skipped
+    JSONExtract(record, 'skipped', 'Nullable(String)') AS skipped,
+    JSONExtract(record, 'served_model', 'Nullable(String)') AS served_model,
+    JSONExtract(record, 'user', 'Nullable(String)') AS user,
+    JSONExtract(record, 'session', 'Nullable(String)') AS session,
+    JSONExtract(record, 'client', 'Nullable(String)') AS client,
+    JSONExtract(record, 'tags', 'String') AS tags,
+    JSONExtract(record, 'instance', 'Nullable(String)') AS instance,
+    JSONExtract(record, 'response_id', 'Nullable(String)') AS response_id,
+    JSONExtract(record, 'trace_id', 'Nullable(String)') AS trace_id,
+    JSONExtract(record, 'parent_span_id', 'Nullable(String)') AS parent_span_id,
+    JSONExtract(record, 'finish_reason', 'Nullable(String)') AS finish_reason,
+    JSONExtract(record, 'cut_in_thought', 'Nullable(UInt8)') AS cut_in_thought,
+    JSONExtract(record, 'cached_source', 'String') AS cached_source,
+    JSONExtract(record, 'cached_missing', 'UInt8') AS cached_missing
 FROM toktally_access_log
 WHERE id != ''

@@ -28,6 +28,19 @@ CREATE TABLE IF NOT EXISTS toktally_usage
     tpot_ms Nullable(Float64),
     duration_ms Nullable(Float64),
     skipped Nullable(String),
+    served_model Nullable(String),
+    user Nullable(String),
+    session Nullable(String),
+    client Nullable(String),
+    tags String,
+    instance Nullable(String),
+    response_id Nullable(String),
+    trace_id Nullable(String),
+    parent_span_id Nullable(String),
+    finish_reason Nullable(String),
+    cut_in_thought Nullable(UInt8),
+    cached_source String,
+    cached_missing UInt8,
     cost Nullable(Decimal(38, 18))
 )
 ENGINE = ReplacingMergeTree

@@ -80,7 +80,13 @@ fn the_queries_count_a_repeated_record_once_on_a_current_engine() {
 
 #[test]
 fn envoys_access_log_gives_the_rows_that_a_sidecar_would() {
-    let fields = SAMPLE.lines().map(Value::from).chain([Value::Null, "-".into()]);
+    let complete = |line| {
+        let mut record: toktally_core::Record = serde_json::from_str(line).unwrap();
+        record.tags.insert("department".into(), "search".into());
+        serde_json::to_string(&record).unwrap() + "\n"
+    };
+    let sample: String = SAMPLE.lines().map(complete).collect();
+    let fields = sample.lines().map(Value::from).chain([Value::Null, "-".into()]);
     let log: String = fields.map(|field| format!("{}\n", json!({"path": "/v1/x", "toktally": field}))).collect();
     let all_rows = "SELECT started, * FROM toktally_usage FINAL ORDER BY id".to_owned();
     let mut statements = vec![read("table.sql")];
@@ -89,7 +95,7 @@ fn envoys_access_log_gives_the_rows_that_a_sidecar_would() {
         format!("INSERT INTO toktally_access_log FORMAT JSONEachRow\n{log}"),
         all_rows.clone(),
         "TRUNCATE TABLE toktally_usage".into(),
-        format!("INSERT INTO toktally_usage FORMAT JSONEachRow\n{SAMPLE}"),
+        format!("INSERT INTO toktally_usage FORMAT JSONEachRow\n{sample}"),
         all_rows,
     ]);
     let outputs = on_current_engine(&statements);

@@ -75,7 +75,7 @@ fn the_page_shows_the_ledgers_figures_and_loads_nothing() {
     assert_eq!(
         words(between(&page, "id=\"totals\"", "</dl>")),
         "Requests 6 1 aborted, 1 failed 1 without counts \
-         Prompt tokens 4,064 9.8% from the cache plus ≈ 50 estimated \
+         Prompt tokens 4,064 10.0% from the cache plus ≈ 50 estimated \
          Completion tokens 500 1.5 minutes of audio plus ≈ 7 estimated \
          Reasoning tokens 250 50.0% of completion plus ≈ 7 estimated \
          Cost 0.0201 requests without a price: 1 plus ≈ 0.000071 estimated"
@@ -152,16 +152,17 @@ fn ranges_and_filters_narrow_the_page_and_mistakes_are_explained() {
         ("?since=1h", "No requests match"),
         ("?since=soon", "is not a time"),
         ("?since=1h&until=2h", "is empty"),
-        ("?api=%ff", "unknown variant"),
+        ("?api=%ff", "is no api"),
     ] {
         assert!(words(&site.source(query)).contains(shown), "{query}");
     }
 }
 
 #[test]
-fn tenants_past_the_limit_stay_in_the_totals_and_the_table_says_so() {
-    let site = Site::on(Folder::with((0..5010).map(|id| record(id, json!({"tenant": format!("key-{id}")})))));
+fn the_largest_tenant_leads_the_table_however_many_came_before() {
+    let tenant = |id: u32| json!({"tenant": format!("key-{}", id.min(5008))});
+    let site = Site::on(Folder::with((0..5010).map(|id| record(id, tenant(id)))));
     let page = words(&site.source("?since=all"));
     assert!(page.contains("Requests 5,010 ") && page.contains("Cost 6.21 "), "{page}");
-    assert_eq!(page.matches("Only 5,000 names are ranked").count(), 1);
+    assert!(page.contains("Cost key-5008 2 ") && page.contains("The first 20 of 5,009."), "{page}");
 }

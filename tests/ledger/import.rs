@@ -5,7 +5,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::scenario::{Folder, SAMPLE, record};
+use crate::scenario::{Folder, SAMPLE, exported_sample, record};
 
 fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -20,7 +20,7 @@ fn importing_twice_changes_nothing() {
     assert_eq!(folder.ok("import in"), "added: 6; already there: 0; without a record: 0; bad: 0\n");
     let report = folder.report("");
     assert_eq!(folder.ok("import in in"), "added: 0; already there: 12; without a record: 0; bad: 0\n");
-    assert_eq!((folder.report(""), folder.ok("export")), (report, SAMPLE.to_owned()));
+    assert_eq!((folder.report(""), folder.ok("export")), (report, exported_sample()));
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn every_form_of_the_same_records_gives_the_same_ledger() {
         folder.write("in", bytes);
         let output = folder.command("import -").stdin(File::open(folder.path().join("in")).unwrap()).output().unwrap();
         assert!(output.status.success(), "{form}: {output:?}");
-        assert_eq!(folder.ok("export"), SAMPLE, "{form}");
+        assert_eq!(folder.ok("export"), exported_sample(), "{form}");
     }
 }
 
@@ -95,7 +95,7 @@ fn a_bad_line_is_named_and_the_rest_goes_in() {
     for (index, (_, cause)) in bad.iter().enumerate() {
         assert!(ran.err.contains(&format!("in: line {}: {cause}", index + 2)), "{cause}: {}", ran.err);
     }
-    assert_eq!(folder.ok("export"), SAMPLE);
+    assert_eq!(folder.ok("export"), exported_sample());
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_file_that_cannot_be_read_is_named_and_the_others_go_in() {
     ] {
         assert!(ran.err.contains(cause), "{cause}: {}", ran.err);
     }
-    assert_eq!((ran.code, folder.ok("export")), (1, SAMPLE.to_owned()));
+    assert_eq!((ran.code, folder.ok("export")), (1, exported_sample()));
 }
 
 #[test]
@@ -137,4 +137,14 @@ fn a_long_run_shows_progress() {
     let folder = Folder::new();
     folder.write("in", "-\n".repeat(100_000) + SAMPLE);
     assert_eq!(folder.run("import in").err, "in: 100,000 lines read\n");
+}
+
+#[test]
+fn a_reader_that_has_left_costs_no_record_and_hides_no_bad_line() {
+    let folder = Folder::new();
+    folder.write("in", format!("junk\n{SAMPLE}"));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = folder.command("import in").stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
+    assert_eq!((status.code(), folder.export("").len()), (Some(1), 6));
 }

@@ -129,3 +129,11 @@ fn what_cannot_be_compared_is_an_error() {
         assert!(ran.code == 1 && ran.err.contains(cause), "{cause}: {}", ran.err);
     }
 }
+
+#[test]
+fn an_alias_counts_as_the_model_that_served_it() {
+    let alias = json!({"model": "alias", "served_model": "thinker"});
+    let case = Case::new([json!({}), alias, json!({"model": "other"})], metrics(STARTED, 2, 0, 0));
+    assert!(case.folder.run(&case.words("")).out.contains("do not name: other."));
+    assert_eq!(case.outcome("--model thinker"), "0 equal");
+}

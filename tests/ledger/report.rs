@@ -18,10 +18,12 @@ fn a_version_1_ledger_gives_the_figures_of_its_records() {
     let expected = json!({
         "requests": 6, "completed": 4, "aborted": 1, "failed": 1,
         "prompt_tokens": 4064, "cached_tokens": 400, "completion_tokens": 500, "reasoning_tokens": 250,
-        "audio_seconds": 90.0, "cache_hit_rate": 0.098425, "reasoning_share": 0.5, "cost": "0.02014",
+        "audio_seconds": 90.0, "cache_hit_rate": 0.1, "reasoning_share": 0.5, "cost": "0.02014",
         "estimated_requests": 1, "estimated_prompt_tokens": 50, "estimated_cached_tokens": 0,
         "estimated_completion_tokens": 7, "estimated_reasoning_tokens": 7, "estimated_cost": "0.000071",
         "uncounted_requests": 1, "unpriced_requests": 1,
+        "aborted_tokens": 57, "aborted_cost": "0.000071", "failed_tokens": 0, "failed_cost": "0",
+        "cut_in_thought_requests": 0, "cut_in_thought_tokens": 0, "cut_in_thought_cost": "0",
     });
     assert_eq!(total, expected);
 }
@@ -36,7 +38,7 @@ fn exact_cost(cost: &Value) -> u64 {
 #[test]
 fn report_equals_the_sum_of_export() {
     let mut random = fastrand::Rng::with_seed(5);
-    // Enough for the ledger to have rolled most of them up.
+    // Enough for the ledger to have indexed most of them.
     let folder = Folder::with((0..10_000).map(|id| {
         let time = format!("2026-03-0{}T{:02}:{:02}:00Z", random.u8(1..5), random.u8(..24), random.u8(..60));
         let changes = json!({
@@ -87,7 +89,7 @@ fn the_table_keeps_estimates_apart() {
     let table = Folder::with_sample().ok("report --by tenant --tenant acme");
     let words = table.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(words.contains("acme 3 1 1 1,000 40.0% 200 75.0% Estimated tokens"), "{table}");
-    assert!(words.contains("reasoning acme 1 50 7 7 Latency"), "{table}");
+    assert!(words.contains("reasoning acme 1 50 7 7 Wasted"), "{table}");
 }
 
 #[test]

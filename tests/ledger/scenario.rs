@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use toktally_core::{CachedSource, Record};
 use toktally_replay::{MODEL, Request};
 use toktally_testkit::Sidecar;
 
@@ -89,9 +90,21 @@ impl Folder {
     }
 }
 
+/// The sample as an export gives it: every field that it had, and the defaults of those that came later.
+pub(crate) fn exported_sample() -> String {
+    let line = |line| {
+        let mut record: Record = serde_json::from_str(line).unwrap();
+        record.cached_source = record.cached_tokens.map_or(CachedSource::None, |_| CachedSource::Engine);
+        let exported = serde_json::to_string(&record).unwrap();
+        assert!(exported.starts_with(line.trim_end_matches('}')), "{exported}");
+        exported + "\n"
+    };
+    SAMPLE.lines().map(line).collect()
+}
+
 /// The first sample record, with some fields changed.
 pub(crate) fn record(id: impl ToString, changes: Value) -> Value {
-    let mut record: Value = serde_json::from_str(SAMPLE.lines().next().unwrap()).unwrap();
+    let mut record: Value = serde_json::from_str(exported_sample().lines().next().unwrap()).unwrap();
     record["id"] = id.to_string().into();
     record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     record

@@ -83,6 +83,8 @@ pub(crate) mod types {
         Real,
         Text,
         Word(&'static [&'static str]),
+        /// A JSON object of strings. A database holds it as text, or as null if it is empty.
+        Object,
     }
 
     /// A field's value, as a database holds it.
@@ -125,6 +127,19 @@ pub(crate) mod types {
         u64 as Integer(64), Integer: |it| *it, |number| Some(number);
         f64 as Real, Real: |it| *it, |number| Some(number);
         String as Text, Text: |it| it.into(), |text| Some(text.into_owned());
+    }
+
+    impl FieldType for std::collections::BTreeMap<String, String> {
+        const KIND: Kind = Kind::Object;
+
+        fn to_value(&self) -> Value<'_> {
+            let json = Some(self).filter(|map| !map.is_empty()).and_then(|map| serde_json::to_string(map).ok());
+            json.map_or(Value::Null, |json| Value::Text(json.into()))
+        }
+
+        fn from_value(value: Value<'_>) -> Option<Self> {
+            serde_json::from_str(&String::from_value(value)?).ok()
+        }
     }
 
     impl<T: FieldType> FieldType for Option<T> {

@@ -1,6 +1,8 @@
 //! The one record that each request leaves. The ledger's columns, CSV, ClickHouse's table and the TypeScript type all
 //! follow from this declaration.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::field::{record, words};
@@ -23,7 +25,7 @@ record! {
         pub request_id: Option<String>,
         /// The API that was called.
         pub api: Api,
-        /// The model that the request named, or else the one that the response named.
+        /// The model that the request named, unless it named none or one that the engine does not list.
         pub model: Option<String>,
         /// The configured header's value, or a fingerprint of the API key, or the name given to either.
         pub tenant: Option<String>,
@@ -67,6 +69,35 @@ record! {
         pub duration_ms: Option<f64>,
         /// Why accounting gave up on this request, if it did: one of a small set of `snake_case` words.
         pub skipped: Option<String>,
+        /// The model that the response named.
+        pub served_model: Option<String>,
+        /// The person, as the request claims, or a pseudonym.
+        pub user: Option<String>,
+        /// The conversation, as the request claims.
+        pub session: Option<String>,
+        /// The first product name in `User-Agent`, without its version.
+        pub client: Option<String>,
+        /// The configured tags that the request has a value for.
+        #[serde(default)]
+        pub tags: BTreeMap<String, String>,
+        /// The deployment that served the request.
+        pub instance: Option<String>,
+        /// The response's `id`.
+        pub response_id: Option<String>,
+        /// The trace id of a valid `traceparent` header.
+        pub trace_id: Option<String>,
+        /// The caller's span id in that header.
+        pub parent_span_id: Option<String>,
+        /// Why generation ended. Of several choices, the least complete.
+        pub finish_reason: Option<FinishReason>,
+        /// Whether the output ended inside a thought.
+        pub cut_in_thought: Option<bool>,
+        /// Where the cached count comes from.
+        #[serde(default)]
+        pub cached_source: CachedSource,
+        /// Whether the request ended before a cached count that the engine would, or might, have reported.
+        #[serde(default)]
+        pub cached_missing: bool,
     }
 }
 
@@ -78,6 +109,16 @@ impl Record {
     pub fn total_tokens(&self) -> Option<u64> {
         let known = self.prompt_tokens.or(self.completion_tokens);
         known.map(|_| self.prompt_tokens.unwrap_or(0).saturating_add(self.completion_tokens.unwrap_or(0)))
+    }
+
+    /// Whether the record has prompt or completion counts that are not known to be exact.
+    pub fn usage_is_estimate(&self) -> bool {
+        self.total_tokens().is_some() && !matches!(self.usage_source, UsageSource::Engine | UsageSource::TokenIds)
+    }
+
+    /// Whether a cost would rest on an estimate, or on a cached count that the engine did not get to report.
+    pub fn cost_is_estimate(&self) -> bool {
+        self.usage_is_estimate() || self.cached_source == CachedSource::Model || self.cached_missing
     }
 }
 
@@ -107,6 +148,8 @@ words! {
         Score = "score",
         /// Documents ranked against a query.
         Rerank = "rerank",
+        /// Any other route whose response has a usage.
+        Other = "other",
     }
 
     /// How an exchange ended.
@@ -129,6 +172,34 @@ words! {
         /// The text or the events seen in an unfinished stream.
         Estimate = "estimate",
         /// There are no counts.
+        #[default]
+        None = "none",
+    }
+
+    /// Why generation ended, in the same words for every API.
+    FinishReason {
+        /// The model ended its answer, or met a stop sequence.
+        #[default]
+        Stop = "stop",
+        /// A limit on tokens.
+        Length = "length",
+        /// The model called a tool.
+        ToolCalls = "tool_calls",
+        /// A filter or a refusal.
+        ContentFilter = "content_filter",
+        /// The engine gave the request up.
+        Abort = "abort",
+        /// A reason that has no word here.
+        Other = "other",
+    }
+
+    /// Where a record's cached count comes from.
+    CachedSource {
+        /// The engine's own figure. Exact.
+        Engine = "engine",
+        /// Our estimate, where the engine gave none.
+        Model = "model",
+        /// There is no count.
         #[default]
         None = "none",
     }

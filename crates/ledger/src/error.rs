@@ -23,8 +23,8 @@ pub enum Error {
     File { path: PathBuf, cause: io::Error },
     #[error("ledger database: {0}")]
     Database(rusqlite::Error),
-    #[error("the ledger's stored totals are damaged ({0}); run `toktally rebuild`")]
-    Totals(postcard::Error),
+    #[error("the ledger's index is damaged; run `toktally rebuild`")]
+    DamagedIndex,
 }
 
 impl Error {

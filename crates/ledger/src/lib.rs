@@ -4,24 +4,27 @@
 //! commands and their output are what stays compatible.
 //!
 //! A record goes from [`Writer::append`] to a journal file, and from there to SQLite within a second. The commands
-//! and the [`dashboard`] read both. An [`Outbox`] hands the stored records to a sink in the order they arrived.
+//! and the [`dashboard`] read both, through [`query`].
+//! An [`Outbox`] hands the stored records to a sink in the order they arrived.
+
+#![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a closed pipe")]
 
 mod commands;
 pub mod dashboard;
 mod error;
 pub mod fleet;
+mod histogram;
 mod journal;
 mod outbox;
-mod selection;
+pub mod query;
 mod settings;
-mod snapshot;
+mod spreadsheet;
 mod store;
 mod text;
-mod totals;
 mod writer;
 
 pub use commands::{Command, CommandSettings, run};
 pub use error::{Error, Result};
 pub use outbox::{Batch, Entry, Lag, Outbox};
-pub use settings::{LedgerSettings, Prices, Retention, default_path};
+pub use settings::{LedgerSettings, Retention, default_path};
 pub use writer::{Health, Writer};

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rusqlite::{Connection, OptionalExtension};
-use rust_decimal::Decimal;
-use toktally_core::Record;
+use toktally_core::{Money, Pricing, Record};
 
 use crate::store::{self, open, rows, sinks};
-use crate::{Error, Prices, Result, journal};
+use crate::{Error, Result, journal};
 
 /// Hands out stored records in the order they arrived, each at least once. A shipper calls `next_batch`, sends it,
 /// and then calls `acknowledge`, which moves the cursor that is kept in the ledger.
@@ -22,7 +21,7 @@ use crate::{Error, Prices, Result, journal};
 pub struct Outbox {
     ledger: PathBuf,
     name: String,
-    prices: Prices,
+    pricing: Pricing,
     lock: File,
     lock_path: PathBuf,
 }
@@ -38,7 +37,7 @@ pub struct Batch {
 pub struct Entry {
     pub record: Record,
     /// None without a price or without usage.
-    pub cost: Option<Decimal>,
+    pub cost: Option<Money>,
 }
 
 /// What a sink has yet to ship.
@@ -57,11 +56,11 @@ impl Outbox {
         let folder = journal::folder(path);
         let lock_path = folder.join(format!("{}.lock", utf8_percent_encode(sink_name, NON_ALPHANUMERIC)));
         let lock = fs::create_dir_all(&folder).and_then(|()| File::create(&lock_path)).map_err(Error::at(&folder))?;
-        Ok(Self { ledger: path.to_owned(), name: sink_name.into(), prices: Prices::default(), lock, lock_path })
+        Ok(Self { ledger: path.to_owned(), name: sink_name.into(), pricing: Pricing::default(), lock, lock_path })
     }
 
-    pub fn with_prices(self, prices: Prices) -> Self {
-        Self { prices, ..self }
+    pub fn with_pricing(self, pricing: Pricing) -> Self {
+        Self { pricing, ..self }
     }
 
     /// Up to `max` records after the last acknowledged batch.
@@ -74,7 +73,7 @@ impl Outbox {
         let mut batch = Batch::default();
         rows::each(&db, "records WHERE seq > ? ORDER BY seq LIMIT ?", bounds, |stored| -> Result<()> {
             batch.last_seq = stored.seq;
-            batch.entries.push(Entry { cost: self.prices.cost(&stored.record), record: stored.record });
+            batch.entries.push(Entry { cost: self.pricing.cost(&stored.record), record: stored.record });
             Ok(())
         })?;
         Ok(batch)

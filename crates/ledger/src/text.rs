@@ -1,6 +1,6 @@
 //! Figures and users' text, written for people.
 
-use rust_decimal::{Decimal, RoundingStrategy};
+use toktally_core::Money;
 
 /// Stands for a figure that is not known.
 pub(crate) const UNKNOWN: &str = "–";
@@ -30,37 +30,30 @@ pub(crate) fn millis(ms: Option<f64>) -> String {
 }
 
 /// Two decimal places, or three significant digits where that is more.
-pub(crate) fn money(cost: Option<Decimal>) -> String {
-    let Some(cost) = cost else { return UNKNOWN.into() };
-    // As on an invoice. The library's default rounds a half to the even neighbour.
-    let half_up = RoundingStrategy::MidpointAwayFromZero;
-    let small = cost.round_sf_with_strategy(3, half_up).map(|cost| cost.normalize());
-    match small.filter(|small| cost < Decimal::ONE && small.scale() > 2) {
-        Some(small) => small.to_string(),
-        None => format!("{:.2}", cost.round_dp_with_strategy(2, half_up)),
-    }
+pub(crate) fn money(cost: Option<Money>) -> String {
+    cost.map_or(UNKNOWN.into(), |cost| rounded(cost, places_for(cost)))
+}
+
+/// The decimal places that [`money`] shows.
+pub(crate) fn places_for(cost: Money) -> u32 {
+    let Some(magnitude) = cost.femtos().checked_ilog10().filter(|&magnitude| magnitude < Money::PLACES) else {
+        return 2;
+    };
+    let three_digits = rounded(cost, (Money::PLACES + 2 - magnitude).min(Money::PLACES));
+    (three_digits.trim_end_matches('0').len() as u32 - "0.".len() as u32).max(2)
+}
+
+/// With a half rounded up, as on an invoice.
+pub(crate) fn rounded(cost: Money, places: u32) -> String {
+    let (step, one) = (10_u128.pow(Money::PLACES - places), 10_u128.pow(places));
+    let steps = cost.femtos().saturating_add(step / 2) / step;
+    format!("{}.{:0width$}", steps / one, steps % one, width = places as usize)
 }
 
 /// A client's text without the characters that would drive a terminal, or turn round the figures beside it.
 pub(crate) fn printable(text: &str) -> String {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-/// A client's text as a CSV field in which no spreadsheet finds a formula.
-///
-/// Spreadsheets also split at semicolons and tabs, depending on the locale, and then overlook our quotes. So a cell
-/// may start after either of those, or after a line break.
-pub(crate) fn inert(text: &str) -> String {
-    let mut field = String::with_capacity(text.len());
-    for cell in text.split_inclusive([';', '\t', '\r', '\n']) {
-        let start = cell.trim_start_matches(|c: char| c.is_whitespace() || c.is_control() || c == '"');
-        if start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
-            field.push('\'');
-        }
-        field.push_str(cell);
-    }
-    if field.starts_with(char::is_control) { format!("'{field}") } else { field }
 }
 
 /// The one spelling of a settings key that may be written in any letter case, and with `-` for `_`.
@@ -75,12 +68,6 @@ mod tests {
     #[test]
     fn counts_are_grouped_in_threes() {
         assert_eq!([0u64, 999, 1000, 123_456, 1_234_567].map(count), ["0", "999", "1,000", "123,456", "1,234,567"]);
-    }
-
-    #[test]
-    fn no_cell_starts_a_formula_whichever_separator_a_spreadsheet_takes() {
-        let fields = ["a-b; c", "a;=1+1", "a\t \"@b", "a\n-1;+1"].map(inert);
-        assert_eq!(fields, ["a-b; c", "a;'=1+1", "a\t' \"@b", "a\n'-1;'+1"]);
     }
 
     #[test]

@@ -26,7 +26,7 @@ enum Command {
     /// Run a saved request and response through the accounting
     Rewrite(rewrite::Args),
     #[command(flatten)]
-    Ledger(toktally_ledger::Command),
+    Ledger(Box<toktally_ledger::Command>),
     /// Measure an engine from outside, or audit its accounting
     #[command(subcommand)]
     Bench(Box<toktally_bench::Command>),
@@ -43,7 +43,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Rewrite(args) => rewrite::run(args),
-        Command::Ledger(command) => toktally_ledger::run(command, serve::command_settings),
+        Command::Ledger(command) => toktally_ledger::run(*command, serve::command_settings),
         Command::Bench(command) => toktally_bench::run(*command),
         Command::Generate(args) => packaging::run(args, Command::command()),
     };

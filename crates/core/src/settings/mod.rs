@@ -1,6 +1,7 @@
 //! The settings that every host shares, checked once when they are read.
 
 mod error;
+mod prices;
 mod read;
 mod shape;
 
@@ -13,6 +14,7 @@ use self::read::Setting;
 pub use self::shape::Engine;
 pub(crate) use self::shape::Limits;
 use self::shape::{ReasoningShape, Shape};
+use crate::pricing::Pricing;
 use crate::rules::markers::{Scheme, Vocabulary};
 use crate::rules::parsers::{self, Rule, Switch};
 use crate::rules::timings::TimingsStyle;
@@ -43,6 +45,7 @@ pub struct Settings {
     pub(crate) responses_are_stored: bool,
     pub(crate) strict: bool,
     pub(crate) limits: Limits,
+    pub(crate) pricing: Pricing,
 }
 
 /// How one model's reasoning is counted.
@@ -92,6 +95,11 @@ impl Settings {
         Ok((Self::check(shape)?, theirs))
     }
 
+    /// The prices, their currency and the time zone.
+    pub fn pricing(&self) -> &Pricing {
+        &self.pricing
+    }
+
     /// How many different values a metric label may have.
     pub fn label_values(&self) -> usize {
         self.limits.label_values
@@ -130,7 +138,8 @@ impl Settings {
             let engine = model.engine.unwrap_or(shape.engine);
             models.push((name.clone(), engine, own.unwrap_or_else(|| reasoning.clone())));
         }
-        Ok(Self::unchecked(shape, reasoning, models))
+        let pricing = prices::pricing(&shape.prices, shape.currency.as_deref(), shape.time_zone.as_deref())?;
+        Ok(Self { pricing, ..Self::unchecked(shape, reasoning, models) })
     }
 
     fn unchecked(shape: Shape, reasoning: Reasoning, models: Vec<(String, Engine, Reasoning)>) -> Self {
@@ -147,6 +156,7 @@ impl Settings {
             responses_are_stored: shape.responses.stored,
             strict: shape.strict,
             limits: shape.limits,
+            pricing: Pricing::default(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::prices::ModelPrices;
 use super::read::{self, Named, Result, Setting};
 use crate::rules::markers::MAX_MARKER_IDS;
 use crate::rules::timings::TimingsStyle;
@@ -66,6 +67,12 @@ groups! {
         /// Refuse requests that cannot be counted, instead of passing them on.
         pub(super) strict: bool,
         pub(super) limits: Limits,
+        /// Each model's price, or its list of dated prices. The name `*` is for every other model.
+        pub(super) prices: Named<ModelPrices>,
+        /// The currency of the prices, such as `EUR`. It is only a label.
+        pub(super) currency: Option<String>,
+        /// The IANA zone of days, months and dates without an offset, such as `Europe/Berlin`. The default is UTC.
+        pub(super) time_zone: Option<String>,
     }
 
     /// What differs for one model.

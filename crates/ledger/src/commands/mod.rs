@@ -1,9 +1,11 @@
 //! The commands that read and fill a ledger.
 
+mod console;
 mod export;
+mod forget;
 mod import;
+mod migrate;
 mod options;
-mod rebuild;
 mod reconcile;
 mod report;
 
@@ -24,7 +26,11 @@ pub enum Command {
     Import(OnLedger<import::Args>),
     /// Compare the ledger with vLLM's own token counters
     Reconcile(OnLedger<reconcile::Args>),
-    /// Compute the totals that reports read again, from the ledger's records
+    /// Take a person's name out of the ledger, and keep the totals
+    Forget(OnLedger<forget::Args>),
+    /// Bring an older ledger up to date now, which a sidecar otherwise does in the background
+    Migrate(LedgerOptions),
+    /// Make the index that reports read again, from the ledger's records
     Rebuild(LedgerOptions),
 }
 
@@ -47,7 +53,9 @@ pub fn run(command: Command, read_settings: fn(&Path) -> anyhow::Result<CommandS
         Command::Export(OnLedger { options, args }) => export::run(args, &settings(options)?),
         Command::Import(OnLedger { options, args }) => import::run(args, &settings(options)?),
         Command::Reconcile(OnLedger { options, args }) => reconcile::run(args, &settings(options)?),
-        Command::Rebuild(options) => rebuild::run(&settings(options)?),
+        Command::Forget(OnLedger { options, args }) => forget::run(args, &settings(options)?),
+        Command::Migrate(options) => migrate::migrate(&settings(options)?),
+        Command::Rebuild(options) => migrate::rebuild(&settings(options)?),
     };
     match outcome {
         // `toktally export | head` has had all that it wants.
@@ -57,9 +65,5 @@ pub fn run(command: Command, read_settings: fn(&Path) -> anyhow::Result<CommandS
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    let kind = match error.downcast_ref::<csv::Error>().map(csv::Error::kind) {
-        Some(csv::ErrorKind::Io(cause)) => Some(cause.kind()),
-        _ => error.downcast_ref::<io::Error>().map(io::Error::kind),
-    };
-    kind == Some(io::ErrorKind::BrokenPipe)
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

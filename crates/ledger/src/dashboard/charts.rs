@@ -5,9 +5,9 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
 use super::usage::Series;
+use crate::query::{Histogram, Sum, Totals};
 use crate::store::{DAY_US, HOUR_US};
 use crate::text::{count, millis};
-use crate::totals::{Histogram, Sum, Totals};
 
 type Chart<'a, 'svg> = ChartContext<'a, SVGBackend<'svg>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
@@ -17,11 +17,11 @@ type Kind = (&'static str, RGBColor, fn(&Totals) -> u128);
 
 /// They do not overlap, so they stack. The colours suit both themes.
 const KINDS: [Kind; 5] = [
-    ("Uncached prompt", BLUE, |totals| totals[Sum::UncachedInput]),
-    ("Cached prompt", RGBColor(0x9d, 0xbf, 0xf9), |totals| totals[Sum::CachedInput]),
+    ("Uncached prompt", BLUE, |totals| totals[Sum::Prompt] - totals[Sum::Cached]),
+    ("Cached prompt", RGBColor(0x9d, 0xbf, 0xf9), |totals| totals[Sum::Cached]),
     ("Reasoning", ORANGE, |totals| totals[Sum::Reasoning].min(totals[Sum::Output])),
     ("Answer", RGBColor(0x22, 0xb0, 0x8a), |totals| totals[Sum::Output].saturating_sub(totals[Sum::Reasoning])),
-    ("Estimated", GREY, |totals| totals.estimated().prompt() + totals[Sum::EstimatedOutput]),
+    ("Estimated", GREY, |totals| totals[Sum::EstimatedPrompt] + totals[Sum::EstimatedOutput]),
 ];
 const PERCENTILES: [(&str, RGBColor, u64); 2] = [("Median", BLUE, 50), ("P99", ORANGE, 99)];
 

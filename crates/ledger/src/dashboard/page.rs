@@ -5,19 +5,18 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::query::{ALL_TIME, Query};
 use super::usage::Usage;
 use super::{charts, tables};
-use crate::Prices;
+use crate::query::{Sum, Totals};
 use crate::text::{UNKNOWN, count, money, percent};
-use crate::totals::{Sum, Summary};
+use toktally_core::Pricing;
 
 const RANGES: [&str; 6] = ["1h", "6h", "24h", "7d", "30d", ALL_TIME];
-const MAX_CHOICES: usize = 200;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'";
 
-pub(super) fn usage(query: &Query, usage: &Usage, prices: &Prices) -> String {
-    let (total, priced) = (&usage.total, !prices.is_empty());
+pub(super) fn usage(query: &Query, usage: &Usage, pricing: &Pricing) -> String {
+    let (total, priced) = (&usage.total, !pricing.is_empty());
     frame(html! {
         (controls(query, Some(usage)))
-        @if total.totals.is_empty() {
+        @if total.is_empty() {
             section.card.empty {
                 h2 { "No requests match" }
                 p { "The ledger has records, but none in this range with these filters." }
@@ -27,12 +26,12 @@ pub(super) fn usage(query: &Query, usage: &Usage, prices: &Prices) -> String {
             (totals(total, priced))
             (charts::tokens(&usage.series))
             .pair {
-                (charts::latency("Time to first token", &usage.series, &total.totals, |totals| &totals.ttft_ms))
-                (charts::latency("Time per output token", &usage.series, &total.totals, |totals| &totals.tpot_ms))
+                (charts::latency("Time to first token", &usage.series, total, |totals| &totals.ttft_ms))
+                (charts::latency("Time per output token", &usage.series, total, |totals| &totals.tpot_ms))
             }
             (tables::ranking("model", &usage.models, query, |query| &mut query.model, priced))
             (tables::ranking("tenant", &usage.tenants, query, |query| &mut query.tenant, priced))
-            (tables::recent(&usage.recent, prices))
+            (tables::recent(&usage.recent, pricing))
             footer { "Times are UTC. Counts are exact unless marked ≈. Percentiles are within 1%." }
         }
     })
@@ -87,10 +86,10 @@ fn brand() -> Markup {
 }
 
 fn controls(query: &Query, usage: Option<&Usage>) -> Markup {
-    fn names(rows: &[(Option<String>, Summary)]) -> Vec<&str> {
-        rows.iter().filter_map(|(name, _)| name.as_deref()).take(MAX_CHOICES).collect()
+    fn names(rows: &[(Option<String>, Totals)]) -> Vec<&str> {
+        rows.iter().filter_map(|(name, _)| name.as_deref()).collect()
     }
-    let apis = usage.map(|usage| usage.apis.iter().map(|api| api.as_str()).collect());
+    let apis = usage.map(|usage| usage.apis.iter().map(String::as_str).collect());
     html! {
         header {
             (brand())
@@ -127,19 +126,18 @@ fn choice(label: &str, chosen: &str, names: Option<Vec<&str>>) -> Markup {
     }
 }
 
-fn totals(total: &Summary, priced: bool) -> Markup {
-    let totals = &total.totals;
+fn totals(totals: &Totals, priced: bool) -> Markup {
     let more = |estimated: u128| (estimated > 0).then(|| format!("plus ≈ {} estimated", count(estimated)));
     let share = |share: Option<f64>, of: &str| Some(format!("{} {of}", percent(Some(share?))));
     let outcomes = format!("{} aborted, {} failed", count(totals[Sum::Aborted]), count(totals[Sum::Failed]));
     let uncounted = (totals[Sum::Uncounted] > 0).then(|| format!("{} without counts", count(totals[Sum::Uncounted])));
-    let prompt = [share(total.cache_hit_rate(), "from the cache"), more(totals.estimated().prompt())];
+    let prompt = [share(totals.cache_hit_rate(), "from the cache"), more(totals[Sum::EstimatedPrompt])];
     let audio =
         (totals[Sum::AudioUs] > 0).then(|| format!("{:.1} minutes of audio", totals[Sum::AudioUs] as f64 / 6e7));
-    let reasoning = [share(total.reasoning_share(), "of completion"), more(totals[Sum::EstimatedReasoning])];
+    let reasoning = [share(totals.reasoning_share(), "of completion"), more(totals[Sum::EstimatedReasoning])];
     let thought = if totals[Sum::KnowReasoning] > 0 { count(totals[Sum::Reasoning]) } else { UNKNOWN.into() };
-    let estimated_cost = total.estimated_cost.filter(|cost| !cost.is_zero());
-    let cost = match total.unpriced {
+    let estimated_cost = totals.money(Sum::EstimatedCost).filter(|cost| cost.femtos() > 0);
+    let cost = match totals[Sum::Unpriced] {
         _ if !priced => Some("no prices are set".to_owned()),
         0 => None,
         requests => Some(format!("requests without a price: {}", count(requests))),
@@ -147,10 +145,10 @@ fn totals(total: &Summary, priced: bool) -> Markup {
     let cost = [cost, estimated_cost.map(|cost| format!("plus ≈ {} estimated", money(Some(cost))))];
     let cards = [
         ("Requests", count(totals[Sum::Requests]), [Some(outcomes), uncounted]),
-        ("Prompt tokens", count(totals.exact().prompt()), prompt),
+        ("Prompt tokens", count(totals[Sum::Prompt]), prompt),
         ("Completion tokens", count(totals[Sum::Output]), [audio, more(totals[Sum::EstimatedOutput])]),
         ("Reasoning tokens", thought, reasoning),
-        ("Cost", money(total.cost), cost),
+        ("Cost", money(totals.money(Sum::Cost)), cost),
     ];
     html! {
         dl #totals {

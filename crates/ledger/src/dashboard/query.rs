@@ -1,8 +1,9 @@
 //! The page's time range and filters, as they stand in its URL.
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use crate::selection::{Selection, parse_api, parse_time};
+use crate::query::{Key, Selection, Time};
 
 const DEFAULT_SINCE: &str = "24h";
 pub(super) const ALL_TIME: &str = "all";
@@ -29,15 +30,18 @@ impl Query {
 
     /// Both ends of the range are set. `oldest` is where all time begins.
     pub(super) fn selection(&self, oldest: Timestamp) -> Result<Selection, String> {
-        let given = |value: &String| Some(value.clone()).filter(|value| !value.is_empty());
-        Selection {
-            since: Some(if self.since.eq_ignore_ascii_case(ALL_TIME) { oldest } else { parse_time(&self.since)? }),
-            until: Some(given(&self.until).map_or(Ok(Timestamp::now()), |until| parse_time(&until))?),
-            model: given(&self.model),
-            tenant: given(&self.tenant),
-            api: given(&self.api).map(|api| parse_api(&api)).transpose()?,
+        let time = |text: &str| text.parse().map(|time: Time| time.in_zone(&TimeZone::UTC));
+        let mut selection = Selection {
+            since: Some(if self.since.eq_ignore_ascii_case(ALL_TIME) { oldest } else { time(&self.since)? }),
+            until: Some(if self.until.is_empty() { Timestamp::now() } else { time(&self.until)? }),
+            ..Selection::default()
+        };
+        for (name, value) in [("model", &self.model), ("tenant", &self.tenant), ("api", &self.api)] {
+            if !value.is_empty() {
+                selection.add_typed(Key::Field(name), value, false)?;
+            }
         }
-        .checked()
+        selection.checked()
     }
 
     /// A link to this page after a change.

@@ -4,23 +4,22 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::query::Query;
-use super::usage::{MAX_NAMES, Ranking};
-use crate::Prices;
-use crate::store::rows::Stored;
+use super::usage::Ranking;
+use crate::query::{Stored, Sum, is_reasoning_exact};
 use crate::text::{UNKNOWN, count, millis, money, percent};
-use crate::totals::{Sum, is_exact, is_reasoning_exact};
+use toktally_core::Pricing;
 
 const MAX_ROWS: usize = 20;
 
 /// `dimension` is "model" or "tenant", and `filter` its place in a query.
 pub(super) fn ranking(
     dimension: &str,
-    Ranking { rows, complete }: &Ranking,
+    Ranking { rows, groups }: &Ranking,
     query: &Query,
     filter: fn(&mut Query) -> &mut String,
     priced: bool,
 ) -> Markup {
-    let most = rows.first().map_or(0, |(_, row)| row.totals.exact_tokens()).max(1) as f64;
+    let most = rows.first().map_or(0, |(_, row)| row.all_tokens()).max(1) as f64;
     html! {
         section.card id=(dimension) {
             h2 { "By " (dimension) }
@@ -42,24 +41,20 @@ pub(super) fn ranking(
                             None => span.quiet { "(none)" },
                         }
                     }
-                    td.bar { i style=(format!("width:{:.1}%", row.totals.exact_tokens() as f64 / most * 100.0)) {} }
-                    @for sum in [Sum::Requests, Sum::Aborted, Sum::Failed] { td { (count(row.totals[sum])) } }
-                    td { (count(row.totals.exact().prompt())) }
+                    td.bar { i style=(format!("width:{:.1}%", row.all_tokens() as f64 / most * 100.0)) {} }
+                    @for sum in [Sum::Requests, Sum::Aborted, Sum::Failed] { td { (count(row[sum])) } }
+                    td { (count(row[Sum::Prompt])) }
                     td { (percent(row.cache_hit_rate())) }
-                    td { (count(row.totals[Sum::Output])) }
+                    td { (count(row[Sum::Output])) }
                     td { (percent(row.reasoning_share())) }
-                    td { (millis(row.totals.ttft_ms.percentile(50))) }
-                    td { (millis(row.totals.tpot_ms.percentile(50))) }
-                    @if priced { td { (money(row.cost)) } }
+                    td { (millis(row.ttft_ms.percentile(50))) }
+                    td { (millis(row.tpot_ms.percentile(50))) }
+                    @if priced { td { (money(row.money(Sum::Cost))) } }
                 } } }
             } }
             @if rows.len() > MAX_ROWS {
                 p.quiet {
-                    @if *complete {
-                        "The first " (MAX_ROWS) " of " (count(rows.len() as u64)) ". "
-                    } @else {
-                        "Only " (count(MAX_NAMES as u64)) " names are ranked here, so larger ones may be missing. "
-                    }
+                    "The first " (MAX_ROWS) " of " (count(*groups as u64)) ". "
                     code { "toktally report --by " (dimension) } " lists them all."
                 }
             }
@@ -67,7 +62,7 @@ pub(super) fn ranking(
     }
 }
 
-pub(super) fn recent(requests: &[Stored], prices: &Prices) -> Markup {
+pub(super) fn recent(requests: &[Stored], pricing: &Pricing) -> Markup {
     let about = |exact: bool| if exact { "" } else { "≈ " };
     let tokens =
         |tokens: Option<u64>, exact| tokens.map_or(UNKNOWN.into(), |n| format!("{}{}", about(exact), count(n)));
@@ -78,7 +73,7 @@ pub(super) fn recent(requests: &[Stored], prices: &Prices) -> Markup {
                 thead { tr {
                     @for name in ["Time", "Model", "Tenant", "API", "Outcome"] { th.text { (name) } }
                     @for name in ["Prompt", "Cached", "Completion", "Reasoning", "TTFT", "Duration"] { th { (name) } }
-                    @if !prices.is_empty() { th { "Cost" } }
+                    @if !pricing.is_empty() { th { "Cost" } }
                 } }
                 tbody { @for Stored { time_us, record, .. } in requests { tr {
                     td.text.quiet title=(record.id) {
@@ -96,14 +91,14 @@ pub(super) fn recent(requests: &[Stored], prices: &Prices) -> Markup {
                         @if let Some(why) = &record.skipped { " " span.quiet { (why) } }
                     }
                     @for figure in [record.prompt_tokens, record.cached_tokens, record.completion_tokens] {
-                        td { (tokens(figure, is_exact(record))) }
+                        td { (tokens(figure, !record.usage_is_estimate())) }
                     }
                     td { (tokens(record.reasoning_tokens, is_reasoning_exact(record))) }
                     td { (millis(record.ttft_ms)) }
                     td { (millis(record.duration_ms)) }
-                    @if !prices.is_empty() {
-                        @let cost = prices.cost(record);
-                        td { (about(is_exact(record) || cost.is_none())) (money(cost)) }
+                    @if !pricing.is_empty() {
+                        @let cost = pricing.cost(record);
+                        td { (about(!record.cost_is_estimate() || cost.is_none())) (money(cost)) }
                     }
                 } } }
             } }

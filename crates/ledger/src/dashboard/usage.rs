@@ -1,39 +1,33 @@
 //! The figures on the page.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
-use toktally_core::Api;
+use toktally_core::Pricing;
 
-use crate::selection::Selection;
-use crate::snapshot::{Order, Snapshot};
-use crate::store::rows::Stored;
+use crate::Result;
+use crate::query::{Grouping, Key, Period, Row, Selection, Snapshot, Sort, Stored, Table, Totals};
 use crate::store::{DAY_US, HOUR_US};
-use crate::totals::{By, Group, Groups, Sum, Summary, Table, Totals};
-use crate::{Prices, Result};
 
 const MAX_PERIODS: i64 = 100;
-/// Anyone can make up a model's name or an API key, and the page is made in the sidecar's memory.
-pub(super) const MAX_NAMES: usize = 5000;
-const RECENT_REQUESTS: u128 = 12;
+/// The most names that a filter's list offers.
+const MAX_NAMES: usize = 200;
+const RECENT_REQUESTS: usize = 12;
 const MINUTE_US: i64 = HOUR_US / 60;
 
 pub(super) struct Usage {
-    pub total: Summary,
+    pub total: Totals,
     pub series: Series,
     pub models: Ranking,
     pub tenants: Ranking,
-    pub apis: BTreeSet<Api>,
+    pub apis: Vec<String>,
     pub recent: Vec<Stored>,
 }
 
 /// Usage by model or by tenant.
 pub(super) struct Ranking {
     /// Most tokens first.
-    pub rows: Vec<(Option<String>, Summary)>,
-    /// False if there are more than [`MAX_NAMES`] names, and the later ones are left out.
-    pub complete: bool,
+    pub rows: Vec<(Option<String>, Totals)>,
+    /// The number of names, those beyond [`MAX_NAMES`] included.
+    pub groups: usize,
 }
 
 /// Totals of equal periods, the empty ones included.
@@ -44,43 +38,31 @@ pub(super) struct Series {
 }
 
 impl Usage {
-    pub(super) fn read(snapshot: &Snapshot, selection: Selection, oldest: Timestamp, prices: &Prices) -> Result<Self> {
-        let (since_us, until_us) = selection.bounds_us();
+    pub(super) fn read(
+        snapshot: &Snapshot,
+        selection: Selection,
+        oldest: Timestamp,
+        pricing: &Pricing,
+    ) -> Result<Self> {
+        let (since_us, until_us) = (selection.range_us().start, selection.range_us().end);
         // The charts leave out the time before the ledger began, so that a young one is more than a single bar.
         let began_us = oldest.as_microsecond().min(until_us - 30 * MINUTE_US);
         let mut series = Series::over(since_us.max(began_us), until_us);
-        let mut models = Groups::new(By { model: true, ..By::default() }, prices, MAX_NAMES);
-        let mut tenants = Groups::new(By { tenant: true, ..By::default() }, prices, MAX_NAMES);
-        let mut apis = BTreeSet::new();
-        snapshot.totals(&selection, Some(series.period_us), |key, totals| {
-            series.add(key.time_us, totals);
-            models.add(key, totals);
-            tenants.add(key, totals);
-            apis.insert(key.api);
-        })?;
-        // The series says where the last requests are, so that a rare filter does not search the whole range.
-        let mut recent = Vec::new();
-        for (index, totals) in series.periods.iter().enumerate().rev() {
-            let wanted = totals[Sum::Requests].min(RECENT_REQUESTS - recent.len() as u128);
-            if wanted > 0 {
-                let until = series.time(index + 1).into_iter().chain(selection.until).min();
-                snapshot.records(&Selection { until, ..selection.clone() }, Order::Newest(wanted), |stored| {
-                    recent.push(stored);
-                    Ok::<_, crate::Error>(())
-                })?;
-            }
-        }
-        let (models, total) = ranked(models.finish(), |row| row.model);
-        let (tenants, _) = ranked(tenants.finish(), |row| row.tenant);
-        Ok(Self { total, series, models, tenants, apis, recent })
+        let by = |key| Grouping { keys: vec![key], ..Grouping::default() };
+        let top = |name| Grouping { sort: Sort::Tokens, top: Some(MAX_NAMES), ..by(Key::Field(name)) };
+        let groupings =
+            [&by(Key::Period(Period::Fixed(series.period_us))), &top("model"), &top("tenant"), &by(Key::Field("api"))];
+        let [periods, models, tenants, apis] = snapshot.tables(&selection, pricing, groupings)?;
+        periods.rows.iter().for_each(|row| series.add(row.labels[0].start_us, &row.totals));
+        let apis = ranking(apis).rows.into_iter().filter_map(|(name, _)| name).collect();
+        let recent = snapshot.page(&selection, None, RECENT_REQUESTS)?.records;
+        Ok(Self { total: periods.total, series, models: ranking(models), tenants: ranking(tenants), apis, recent })
     }
 }
 
-/// The ranking, and the total.
-fn ranked(table: Table, name: fn(Group) -> Option<String>) -> (Ranking, Summary) {
-    let mut rows: Vec<_> = table.rows.into_iter().map(|(group, summary)| (name(group), summary)).collect();
-    rows.sort_by_key(|(_, summary)| Reverse(summary.totals.exact_tokens()));
-    (Ranking { rows, complete: table.complete }, table.total)
+fn ranking(table: Table) -> Ranking {
+    let named = |Row { mut labels, totals }| (labels.remove(0).text, totals);
+    Ranking { groups: table.rows.len() + table.other_groups, rows: table.rows.into_iter().map(named).collect() }
 }
 
 impl Series {

@@ -16,11 +16,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use toktally_core::Pricing;
+
 pub use self::otlp::gen_ai_operation;
 pub use self::settings::{ClickHouseSettings, FleetSettings, OtlpSettings};
 pub use self::shipper::SinkHealth;
 use self::shipper::{Shipper, Sink, lock};
-use crate::Prices;
 
 /// The threads that ship one ledger. The sidecar calls `start`, and at exit `stop`; dropping it does not wait.
 #[derive(Default)]
@@ -37,13 +38,13 @@ struct Thread {
 
 impl Shippers {
     /// Starts a thread for each configured sink. Neither the ledger nor a sink needs to work yet.
-    pub fn start(ledger: &Path, settings: &FleetSettings, prices: &Prices) -> io::Result<Self> {
+    pub fn start(ledger: &Path, settings: &FleetSettings, pricing: &Pricing) -> io::Result<Self> {
         let mut shippers = Self::default();
         if let Some(settings) = &settings.clickhouse {
-            shippers.spawn(clickhouse::ClickHouse::new(settings), settings.interval.0, ledger, prices)?;
+            shippers.spawn(clickhouse::ClickHouse::new(settings), settings.interval.0, ledger, pricing)?;
         }
         if let Some(settings) = &settings.otlp {
-            shippers.spawn(otlp::Otlp::new(settings), settings.interval.0, ledger, prices)?;
+            shippers.spawn(otlp::Otlp::new(settings), settings.interval.0, ledger, pricing)?;
         }
         Ok(shippers)
     }
@@ -67,9 +68,9 @@ impl Shippers {
         }
     }
 
-    fn spawn<S: Sink>(&mut self, sink: S, interval: Duration, ledger: &Path, prices: &Prices) -> io::Result<()> {
+    fn spawn<S: Sink>(&mut self, sink: S, interval: Duration, ledger: &Path, pricing: &Pricing) -> io::Result<()> {
         let health = Arc::new(Mutex::new(SinkHealth { name: S::NAME, ..SinkHealth::default() }));
-        let shipper = Shipper::new(sink, ledger, prices, Arc::clone(&health));
+        let shipper = Shipper::new(sink, ledger, pricing, Arc::clone(&health));
         let ((stop, stopped), (end, ended)) = (mpsc::channel(), mpsc::channel());
         thread::Builder::new().name(S::NAME.into()).spawn(move || {
             shipper.run(interval, &stopped);

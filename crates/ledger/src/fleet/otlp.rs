@@ -89,10 +89,14 @@ fn log_record(Entry { record, cost }: &Entry, observed_time_unix_nano: u64) -> R
         ("gen_ai.response.time_to_first_chunk", record.ttft_ms.map(|ms| Value::DoubleValue(ms / 1000.0))),
         ("http.response.status_code", count(record.status.map(u64::from))),
         ("toktally.tenant", record.tenant.as_deref().map(text)),
+        ("gen_ai.response.model", record.served_model.as_deref().map(text)),
+        ("gen_ai.response.id", record.response_id.as_deref().map(text)),
+        ("gen_ai.conversation.id", record.session.as_deref().map(text)),
+        ("user.id", record.user.as_deref().map(text)),
         ("toktally.outcome", Some(text(record.outcome.as_str()))),
         ("toktally.usage_source", Some(text(record.usage_source.as_str()))),
         ("toktally.reasoning_source", Some(text(record.reasoning_source.as_str()))),
-        ("toktally.cost", cost.map(|cost| Value::StringValue(cost.normalize().to_string()))),
+        ("toktally.cost", cost.map(|cost| Value::StringValue(cost.to_string()))),
     ];
     Ok(LogRecord {
         time_unix_nano: record.time.parse().map_or(0, unix_nanos),

@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use toktally_core::Pricing;
 
-use crate::{Entry, Lag, Outbox, Prices};
+use crate::{Entry, Lag, Outbox};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -39,7 +40,7 @@ pub struct SinkHealth {
 pub(super) struct Shipper<S> {
     sink: S,
     ledger: PathBuf,
-    prices: Prices,
+    pricing: Pricing,
     outbox: Option<Outbox>,
     /// Halves on a failure and doubles on a success, which gets under any limit on a body's size or time.
     batch_size: usize,
@@ -47,8 +48,8 @@ pub(super) struct Shipper<S> {
 }
 
 impl<S: Sink> Shipper<S> {
-    pub(super) fn new(sink: S, ledger: &Path, prices: &Prices, health: Arc<Mutex<SinkHealth>>) -> Self {
-        Self { sink, ledger: ledger.into(), prices: prices.clone(), outbox: None, batch_size: S::MAX_BATCH, health }
+    pub(super) fn new(sink: S, ledger: &Path, pricing: &Pricing, health: Arc<Mutex<SinkHealth>>) -> Self {
+        Self { sink, ledger: ledger.into(), pricing: pricing.clone(), outbox: None, batch_size: S::MAX_BATCH, health }
     }
 
     /// Ships until the other end of `stopped` is dropped, and then what is left.
@@ -90,7 +91,7 @@ impl<S: Sink> Shipper<S> {
         // An outbox that fails is not put back, which lets another sidecar on the ledger take over.
         let mut outbox = match self.outbox.take() {
             Some(outbox) => outbox,
-            None => Outbox::open(&self.ledger, S::NAME)?.with_prices(self.prices.clone()),
+            None => Outbox::open(&self.ledger, S::NAME)?.with_pricing(self.pricing.clone()),
         };
         let batch = outbox.next_batch(self.batch_size).context("cannot read the ledger")?;
         let count = batch.entries.len();

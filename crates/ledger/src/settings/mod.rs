@@ -1,12 +1,9 @@
 //! The settings that people write for the ledger.
 
-mod prices;
 mod retention;
 
 use std::path::PathBuf;
 
-pub use prices::Prices;
-pub(crate) use prices::{Billable, Price};
 pub use retention::Retention;
 
 use crate::{Error, Result};

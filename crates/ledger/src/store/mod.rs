@@ -1,8 +1,9 @@
 //! The SQLite file.
 
+pub(crate) mod forget;
+pub(crate) mod index;
 pub(crate) mod open;
 pub(crate) mod retention;
-pub(crate) mod rollups;
 pub(crate) mod rows;
 pub(crate) mod sinks;
 #[cfg(test)]

@@ -8,13 +8,14 @@ use std::{fs, io, thread};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use super::rows;
 use crate::{Error, Result};
 
 /// "tkty", in the file's header.
 const APPLICATION_ID: i32 = 0x746b_7479;
 
 /// Step N takes a file from version N to N + 1. Steps are added, never edited.
-pub(crate) const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+pub(crate) const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql"), include_str!("schema_2.sql")];
 
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
@@ -36,11 +37,16 @@ pub(crate) fn for_writing(path: &Path) -> Result<Connection> {
     Ok(db)
 }
 
-/// Opens a ledger without the need to write to it. None if there is none yet.
+/// Like [`for_writing`], for the commands that have nothing to do where there is no ledger.
+pub(crate) fn existing(path: &Path) -> Result<Connection> {
+    version(path)?.ok_or_else(|| Error::Missing(path.to_owned()))?;
+    for_writing(path)
+}
+
+/// Opens a ledger of any version that we know, without writing to it. None if there is none yet.
 pub(crate) fn for_reading(path: &Path) -> Result<Option<Connection>> {
     match version(path)? {
         None | Some(0) => Ok(None),
-        Some(version) if version < MIGRATIONS.len() => for_writing(path).map(Some),
         Some(_) => {
             let db = connect(path, "mode=ro")?;
             match pragma(&db, "user_version") {
@@ -85,9 +91,9 @@ pub(crate) fn known_version(db: &Connection, path: &Path, migrations: &[&str]) -
     if found > known { Err(Error::Newer { path: path.to_owned(), found, known }) } else { Ok(found) }
 }
 
-/// Applies the missing steps, all or none.
+/// Applies the missing steps and adds the missing columns, all or none.
 pub(crate) fn migrate(db: &mut Connection, path: &Path, migrations: &[&str]) -> Result<()> {
-    if known_version(db, path, migrations)? == migrations.len() {
+    if known_version(db, path, migrations)? == migrations.len() && rows::missing_fields(db)?.is_empty() {
         return Ok(());
     }
     let change = super::write(db)?;
@@ -95,6 +101,7 @@ pub(crate) fn migrate(db: &mut Connection, path: &Path, migrations: &[&str]) -> 
     for step in migrations.iter().skip(known_version(&change, path, migrations)?) {
         change.execute_batch(step)?;
     }
+    rows::add_missing_columns(&change)?;
     change.pragma_update(None, "user_version", migrations.len())?;
     Ok(change.commit()?)
 }

@@ -2,21 +2,22 @@
 
 use std::time::Duration;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 
-use super::{rollups, sinks};
+use super::{index, sinks};
 use crate::Result;
 
-/// In a full order, so that it gives the same records both times that it is asked.
-const OLDEST: &str = "SELECT seq FROM records INDEXED BY records_by_time WHERE time_us < ? AND seq <= ? \
-                      ORDER BY time_us, seq LIMIT ?";
-
-/// Deletes one step's worth of the records older than `limit` that every sink has shipped. True if there may be more.
+/// Deletes one segment's records that are older than `limit` and that every sink has shipped. False if there were none.
 pub(crate) fn delete_some(db: &mut Connection, limit: Duration, now_us: i64) -> Result<bool> {
     let change = super::write(db)?;
-    let bounds = [now_us.saturating_sub(super::micros(limit)), sinks::shipped_by_all(&change, now_us)?, rollups::STEP];
-    rollups::remove(&change, OLDEST, bounds)?;
-    let deleted = change.execute(&format!("DELETE FROM records WHERE seq IN ({OLDEST})"), bounds)?;
+    let (before_us, shipped) = (now_us.saturating_sub(super::micros(limit)), sinks::shipped_by_all(&change, now_us)?);
+    let oldest = "SELECT seq FROM records INDEXED BY records_by_time WHERE time_us < ? AND seq <= ? LIMIT 1";
+    let oldest: Option<i64> = change.query_row(oldest, [before_us, shipped], |row| row.get(0)).optional()?;
+    let Some(segment) = oldest.map(|seq| (seq - 1) / index::SEGMENT_RECORDS) else { return Ok(false) };
+    let [first, last] = index::seq_range(segment);
+    let delete = "DELETE FROM records NOT INDEXED WHERE seq BETWEEN ? AND ? AND time_us < ?";
+    change.execute(delete, [first, last.min(shipped), before_us])?;
+    index::refresh(&change, segment)?;
     change.commit()?;
-    Ok(deleted as i64 == rollups::STEP)
+    Ok(true)
 }

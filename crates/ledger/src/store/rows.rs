@@ -4,19 +4,14 @@ use std::sync::LazyLock;
 
 use rusqlite::types::{FromSqlError, Null, ValueRef};
 use rusqlite::{CachedStatement, Connection, Params, Row, Statement};
-use toktally_core::internal::fields::{FIELDS, Field, Value};
-use toktally_core::{Api, Record};
+use toktally_core::internal::fields::{FIELDS, Field, Kind, Value};
+use toktally_core::{CachedSource, Record};
 
 use crate::Result;
-use crate::totals::{Key, Totals};
 
 /// The columns that [`Inserter`] writes and [`each`] reads, in order.
 pub(crate) static COLUMNS: LazyLock<String> =
     LazyLock::new(|| FIELDS.iter().fold("time_us".into(), |names, field| format!("{names}, {}", field.name)));
-
-/// The fields that [`Totals::count`] looks at.
-const SUMMED_FIELDS: &str = "outcome, prompt_tokens, cached_tokens, completion_tokens, reasoning_tokens, \
-    audio_seconds, usage_source, reasoning_source, ttft_ms, tpot_ms";
 
 /// One statement for this many rows takes SQLite about a third less time than one for each.
 pub(crate) const ROWS_PER_INSERT: usize = 16;
@@ -24,10 +19,31 @@ pub(crate) const ROWS_PER_INSERT: usize = 16;
 /// SQLite's largest integer.
 pub(crate) const MAX_COUNT: u64 = i64::MAX as u64;
 
-pub(crate) struct Stored {
-    pub seq: i64,
+/// A record in the ledger.
+pub struct Stored {
+    pub(crate) seq: i64,
     pub time_us: i64,
     pub record: Record,
+}
+
+/// The record's fields that the table `records` has no column for.
+pub(crate) fn missing_fields(db: &Connection) -> Result<Vec<&'static Field<Record>>> {
+    let mut query = db.prepare("SELECT name FROM pragma_table_info('records', 'main')")?;
+    let columns = query.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?;
+    Ok(FIELDS.iter().filter(|field| !columns.iter().any(|name| name == field.name)).collect())
+}
+
+/// Gives each new field of the record its column, which is null in the rows that exist. SQLite rewrites none of them.
+pub(crate) fn add_missing_columns(db: &Connection) -> Result<()> {
+    for field in missing_fields(db)? {
+        let column_type = match field.kind {
+            Kind::Flag | Kind::Integer(_) => "INTEGER",
+            Kind::Real => "REAL",
+            Kind::Text | Kind::Word(_) | Kind::Object => "TEXT",
+        };
+        db.execute_batch(&format!("ALTER TABLE records ADD COLUMN {} {column_type}", field.name))?;
+    }
+    Ok(())
 }
 
 /// Adds the records whose ids are new. No value fails, or one record could hold up all the others.
@@ -91,46 +107,14 @@ pub(crate) fn each<E: From<crate::Error>>(
     Ok(())
 }
 
-/// Visits each row of `source` as the totals of one record. It reads only the columns that those need.
-pub(crate) fn each_as_totals(
-    db: &Connection,
-    source: &str,
-    params: impl Params,
-    mut visit: impl FnMut(Key<'_>, &Totals),
-) -> Result<()> {
-    let mut query = db.prepare_cached(&format!("SELECT time_us, model, tenant, api, {SUMMED_FIELDS} FROM {source}"))?;
-    let mut rows = query.query(params)?;
-    let named = |name| FIELDS.iter().find(|field| field.name == name);
-    let (fields, mut totals) = (Vec::from_iter(SUMMED_FIELDS.split(", ").filter_map(named)), Totals::default());
-    while let Some(row) = rows.next()? {
-        totals.reset_to(&record(row, 4, fields.iter().copied())?);
-        visit(key(row)?, &totals);
-    }
-    Ok(())
+pub(crate) fn at(db: &Connection, table: &str, seq: i64) -> Result<Stored> {
+    Ok(db.prepare_cached(&format!("SELECT {}, seq FROM {table} WHERE seq = ?", *COLUMNS))?.query_row([seq], read)?)
 }
 
-/// For a row that starts with `time_us, model, tenant, api`.
-pub(crate) fn key<'row>(row: &'row Row<'_>) -> rusqlite::Result<Key<'row>> {
-    Ok(Key {
-        time_us: row.get(0)?,
-        model: row.get_ref(1)?.as_str_or_null()?,
-        tenant: row.get_ref(2)?.as_str_or_null()?,
-        api: Api::from_word(row.get_ref(3)?.as_str()?).ok_or_else(|| unknown("api"))?,
-    })
-}
-
+/// A null leaves its field at the default.
 fn read(row: &Row<'_>) -> rusqlite::Result<Stored> {
-    Ok(Stored { time_us: row.get(0)?, record: record(row, 1, FIELDS.iter())?, seq: row.get(FIELDS.len() + 1)? })
-}
-
-/// Reads `fields` from the columns that start at `first`. A null leaves its field at the default.
-fn record<'a>(
-    row: &Row<'_>,
-    first: usize,
-    fields: impl Iterator<Item = &'a Field<Record>>,
-) -> rusqlite::Result<Record> {
     let mut record = Record::default();
-    for (field, column) in fields.zip(first..) {
+    for (field, column) in FIELDS.iter().zip(1..) {
         let value = match row.get_ref(column)? {
             ValueRef::Null => continue,
             ValueRef::Integer(_) => Value::Integer(row.get(column)?),
@@ -139,7 +123,11 @@ fn record<'a>(
         };
         (field.set)(&mut record, value).ok_or_else(|| unknown(field.name))?;
     }
-    Ok(record)
+    // Before records said where a cached count comes from, only the engine gave one.
+    if record.cached_tokens.is_some() && record.cached_source == CachedSource::None {
+        record.cached_source = CachedSource::Engine;
+    }
+    Ok(Stored { time_us: row.get(0)?, record, seq: row.get(FIELDS.len() + 1)? })
 }
 
 fn unknown(field: &str) -> FromSqlError {

@@ -1,4 +1,4 @@
-//! The background work: storing journals, rolling up and retention.
+//! The background work: storing journals, indexing and retention.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
+use super::indexer::Indexer;
 use super::intake::Intake;
 use crate::journal::{self, Journal};
 use crate::store::rows::Inserter;
-use crate::store::{self, open, retention, rollups, sinks};
+use crate::store::{self, open, retention, sinks};
 use crate::{Error, LedgerSettings, Result};
 
 const MAINTAIN_EVERY: Duration = Duration::from_secs(60);
@@ -25,6 +26,7 @@ pub(super) struct Flusher {
     retention: Option<Duration>,
     sinks: Vec<String>,
     intake: Arc<Intake>,
+    indexer: Indexer,
     /// The connection, and the inode that it has open.
     db: Option<(Connection, Option<u64>)>,
     /// Why the last pass left a journal where it was.
@@ -42,12 +44,15 @@ impl Flusher {
             retention: settings.retention.limit(),
             sinks: sinks.iter().map(|&name| name.to_owned()).collect(),
             intake,
+            indexer: Indexer::default(),
             db: None,
             journal_error: None,
             maintained: None,
             error_logged: None,
         };
-        let connected = flusher.with_db(|_, _| Ok(()));
+        // A migration may take seconds or wait for another process, so it is left to the flusher's own thread.
+        let is_older = open::version(path).is_ok_and(|version| version.is_some_and(|it| it < open::MIGRATIONS.len()));
+        let connected = if is_older { Ok(()) } else { flusher.with_db(|_, _| Ok(())) };
         let opened = flusher.intake.rotate(&journal::folder(path));
         flusher.log_outcome(connected.and(opened));
         flusher
@@ -62,6 +67,7 @@ impl Flusher {
         });
         let emptied = self.intake.empty_queue(&folder);
         let outcome = stored.and(emptied).and_then(|()| self.with_db(Self::maintain));
+        let outcome = outcome.and_then(|()| self.with_db(|flusher, db| flusher.indexer.catch_up(db)));
         let journal_error = self.journal_error.take();
         self.log_outcome(outcome.and(journal_error.map_or(Ok(()), Err)));
     }
@@ -152,11 +158,11 @@ impl Flusher {
     }
 }
 
-fn store_journal(db: &mut Connection, path: PathBuf) -> Result<()> {
+/// Does nothing if someone holds the journal.
+pub(crate) fn store_journal(db: &mut Connection, path: PathBuf) -> Result<()> {
     let Some(journal) = Journal::claim(path)? else { return Ok(()) };
     let change = store::write(db)?;
     let unreadable = journal.copy_to(&mut Inserter::new(&change, "records")?)?;
-    rollups::catch_up(&change, rollups::STEP)?;
     change.commit()?;
     if unreadable == 0 {
         return journal.delete();

@@ -1,6 +1,7 @@
 //! The sidecar's way into the ledger.
 
 mod flusher;
+mod indexer;
 mod intake;
 
 use std::path::Path;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use toktally_core::Record;
 
 use self::flusher::Flusher;
+pub(crate) use self::flusher::store_journal;
 pub use self::intake::Health;
 use self::intake::Intake;
 use crate::store::open;

@@ -28,7 +28,7 @@ fn clickhouse_type(field: &Field<Record>) -> String {
         Kind::Flag => "UInt8".into(),
         Kind::Integer(bits) => format!("UInt{bits}"),
         Kind::Real => "Float64".into(),
-        Kind::Text | Kind::Word(_) => "String".into(),
+        Kind::Text | Kind::Word(_) | Kind::Object => "String".into(),
     };
     if field.nullable { format!("Nullable({name})") } else { name }
 }
@@ -54,6 +54,7 @@ fn the_typescript_type_has_every_field() {
             Kind::Flag => vec!["boolean".to_owned()],
             Kind::Integer(_) | Kind::Real => vec!["number".into()],
             Kind::Text => vec!["string".into()],
+            Kind::Object => vec!["Record<string, string>".into()],
             Kind::Word(words) => words.iter().map(|word| format!("{word:?}")).collect(),
         };
         types.extend(field.nullable.then(|| "null".into()));

@@ -4,6 +4,7 @@ mod generated;
 mod outbox;
 mod rebuild;
 mod writer;
+mod zones;
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +22,7 @@ fn scratch() -> (TempDir, PathBuf) {
 fn record(id: impl ToString) -> Record {
     let mut record: Record =
         serde_json::from_str(include_str!("../fixtures/version-1.jsonl").lines().next().unwrap()).unwrap();
-    record.id = id.to_string();
+    (record.id, record.cached_source) = (id.to_string(), toktally_core::CachedSource::Engine);
     record
 }
 

@@ -28,8 +28,9 @@ fn a_batch_comes_again_until_it_is_acknowledged() {
 fn entries_are_the_records_as_appended_with_their_cost() {
     let (_folder, path) = scratch();
     add(&path, &["a"]);
-    let prices = toml::from_str("thinker = {input = 1, cached_input = 0.1, output = 3}").unwrap();
-    let batch = Outbox::open(&path, "sink").unwrap().with_prices(prices).next_batch(1).unwrap();
+    let prices = r#"{"prices": {"thinker": {"input": 1, "cached_input": 0.1, "output": 3}}}"#;
+    let pricing = toktally_core::Settings::from_json(prices).unwrap().pricing().clone();
+    let batch = Outbox::open(&path, "sink").unwrap().with_pricing(pricing).next_batch(1).unwrap();
     assert_eq!(batch.entries[0].record, record("a"));
     assert_eq!(batch.entries[0].cost.unwrap().to_string(), "0.00124");
 }

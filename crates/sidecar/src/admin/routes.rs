@@ -10,8 +10,9 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 use http_body_util::Full;
 use tokio::sync::Semaphore;
+use toktally_core::Pricing;
 use toktally_ledger::fleet::Shippers;
-use toktally_ledger::{Prices, Writer, dashboard};
+use toktally_ledger::{Writer, dashboard};
 
 use super::access::{Access, Denial, Token};
 use crate::metrics::{self, Health, Metrics};
@@ -33,7 +34,7 @@ pub(crate) struct Admin {
 #[derive(Clone)]
 pub(crate) struct Ledger {
     pub(crate) path: PathBuf,
-    pub(crate) prices: Prices,
+    pub(crate) pricing: Pricing,
     pub(crate) writer: Arc<Writer>,
     pub(crate) shippers: Arc<Shippers>,
 }
@@ -87,7 +88,7 @@ impl Routes {
         let Some(ledger) = &self.admin.ledger else {
             return text(StatusCode::NOT_FOUND, "the dashboard shows the ledger, which is off (--ledger none)");
         };
-        match dashboard::render(&ledger.path, &ledger.prices, query) {
+        match dashboard::render(&ledger.path, &ledger.pricing, query) {
             Ok(page) => respond(StatusCode::OK, "text/html; charset=utf-8", page),
             Err(error) => {
                 let message = format!("cannot show the dashboard: {:#}", anyhow::Error::from(error));

@@ -59,8 +59,8 @@ impl Sinks {
     }
 }
 
-fn open_ledger(LedgerConfig { path, settings, prices, fleet }: &LedgerConfig) -> anyhow::Result<admin::Ledger> {
+fn open_ledger(LedgerConfig { path, settings, pricing, fleet }: &LedgerConfig) -> anyhow::Result<admin::Ledger> {
     let writer = Writer::open(path, settings, &fleet.sink_names()).with_context(|| format!("ledger = {path:?}"))?;
-    let shippers = Shippers::start(path, fleet, prices).context("cannot start shipping records")?;
-    Ok(admin::Ledger { path: path.clone(), prices: prices.clone(), writer: writer.into(), shippers: shippers.into() })
+    let shippers = Shippers::start(path, fleet, pricing).context("cannot start shipping records")?;
+    Ok(admin::Ledger { path: path.clone(), pricing: pricing.clone(), writer: writer.into(), shippers: shippers.into() })
 }

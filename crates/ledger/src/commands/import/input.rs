@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::commands::console::note;
 use crate::text::{count, printable};
 
 /// Some thousand times a record, which leaves room for the log line around it.
@@ -17,6 +18,7 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 /// Without a terminal for the bar, a line of progress is logged this often.
 const LINES_PER_NOTICE: u64 = 100_000;
 
+/// The importer calls `next_line` until the end, or until it meets a CSV header and calls `take_rest`.
 pub(super) struct Input {
     name: String,
     reader: Box<dyn BufRead>,
@@ -57,9 +59,7 @@ impl Input {
             if read.with_context(|| format!("cannot read line {} or those after it", self.number))? == 0 {
                 return Ok(None);
             }
-            if self.number.is_multiple_of(LINES_PER_NOTICE) && self.progress.is_hidden() {
-                eprintln!("{}: {} lines read", self.name, count(self.number));
-            }
+            self.show_progress(self.number);
             if self.line.len() as u64 == MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
                 self.reader.skip_until(b'\n')?;
                 return Ok(Some(Err(format!("longer than {} bytes", count(MAX_LINE_BYTES)))));
@@ -70,13 +70,25 @@ impl Input {
         }
     }
 
+    /// The line that was read last, and all that follows it.
+    pub(super) fn take_rest(&mut self) -> Box<dyn Read> {
+        let rest = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+        Box::new(io::Cursor::new(std::mem::take(&mut self.line)).chain(rest))
+    }
+
+    pub(super) fn show_progress(&self, line_number: u64) {
+        if line_number.is_multiple_of(LINES_PER_NOTICE) && self.progress.is_hidden() {
+            note(format_args!("{}: {} lines read", self.name, count(line_number)));
+        }
+    }
+
     /// The number of the line that was read last.
     pub(super) fn line_number(&self) -> u64 {
         self.number
     }
 
     pub(super) fn report_bad_line(&self, line_number: u64, cause: &str) {
-        self.progress.suspend(|| eprintln!("{}: line {line_number}: {}", self.name, printable(cause)));
+        self.progress.suspend(|| note(format_args!("{}: line {line_number}: {}", self.name, printable(cause))));
     }
 
     /// Any line may have a byte-order mark, since files get joined.

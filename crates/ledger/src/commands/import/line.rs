@@ -33,7 +33,7 @@ pub(super) fn read(line: &str, field: Option<&str>) -> Result<Line, String> {
         return Ok(Line::Unmetered);
     }
     // Container runtimes put a time and a stream's name before each line.
-    let start = line.find('{').ok_or("not a JSON object; each line must be a record, or a JSON log line with one")?;
+    let start = line.find('{').ok_or("not a JSON object; each line must be a record or a JSON log line with one, unless the file is CSV with the header of `export`")?;
     let value = serde_json::from_str(&line[start..]).map_err(|error| {
         let cause = error.to_string();
         format!("not JSON: {} at column {}", cause.split(" at line").next().unwrap_or(&cause), start + error.column())
@@ -82,7 +82,8 @@ fn search(value: Value, field: Option<&str>, found: &mut Found) -> Result<(), St
     }
 }
 
-fn checked(mut fields: Map<String, Value>) -> Result<Record, String> {
+pub(super) fn checked(mut fields: Map<String, Value>) -> Result<Record, String> {
+    fields.retain(|_, value| !value.is_null());
     let is_word = |key: &str| FIELDS.iter().any(|field| field.name == key && matches!(field.kind, Kind::Word(_)));
     for (key, value) in &mut fields {
         match value {

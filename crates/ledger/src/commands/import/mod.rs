@@ -2,8 +2,9 @@
 
 mod input;
 mod line;
+mod numbers;
+mod sheet;
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -13,17 +14,23 @@ use toktally_core::Record;
 
 use self::input::Input;
 use self::line::Line;
+use self::sheet::Sheet;
+use super::console::{note, summary};
+use super::migrate::complete_index;
 use super::options::CommandSettings;
 use crate::store::rows::{self, Inserter};
-use crate::store::{self, open, rollups};
+use crate::store::{self, open};
 use crate::text::count;
 
 /// Records per transaction. A sidecar on the same ledger gets the lock while the next batch is parsed.
 const BATCH: usize = 8192;
 
+/// So many lines may stand above the header of a CSV file, as a title.
+const MAX_TITLE_LINES: usize = 20;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of JSON lines, plain or gzip; - is standard input
+    /// Files of JSON lines, or CSV from `export`, plain or gzip; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Take records only from this field of each log line [default: `toktally` where a line has it, or else any]
@@ -56,13 +63,14 @@ pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<Exit
             if error.is::<crate::Error>() {
                 return Err(error.context("the import stopped part-way, and can be run again"));
             }
-            eprintln!("{}: {error:#}", path.display());
+            note(format_args!("{}: {error:#}", path.display()));
             all_read = false;
         }
     }
+    complete_index(&mut importer.db)?;
     let Counts { added, known, without_record, bad_lines } = importer.counts;
     let [added, known, without_record, bad] = [added, known, without_record, bad_lines].map(count);
-    writeln!(io::stdout(), "added: {added}; already there: {known}; without a record: {without_record}; bad: {bad}")?;
+    summary(format_args!("added: {added}; already there: {known}; without a record: {without_record}; bad: {bad}"))?;
     Ok(if all_read && bad_lines == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -77,33 +85,60 @@ impl Importer {
 
     fn read_lines(&mut self, input: &mut Input) -> anyhow::Result<()> {
         let (mut any_ours, mut any_foreign) = (false, false);
-        while let Some(line) = input.next_line()? {
-            match line.and_then(|line| line::read(line, self.field.as_deref())) {
-                Ok(Line::Record(record)) => {
-                    any_ours = true;
-                    self.batch.push((input.line_number(), *record));
+        // Bad lines at the top are named only once it is clear that they are no title.
+        let mut at_top = Some(Vec::new());
+        let outcome = loop {
+            let line = match input.next_line() {
+                Ok(Some(line)) => line,
+                end => break end.map(drop),
+            };
+            if let Some(separator) =
+                line.as_ref().ok().filter(|_| at_top.is_some()).and_then(|line| sheet::separator(line))
+            {
+                return self.read_sheet(input, separator);
+            }
+            let line = line.and_then(|line| line::read(line, self.field.as_deref()));
+            any_ours |= matches!(line, Ok(Line::Record(_) | Line::Unmetered));
+            any_foreign |= matches!(line, Ok(Line::Foreign));
+            match (&mut at_top, line) {
+                (Some(lines), Err(cause)) if lines.len() < MAX_TITLE_LINES => {
+                    lines.push((input.line_number(), Err(cause)))
                 }
-                Ok(Line::Unmetered) => {
-                    any_ours = true;
-                    self.counts.without_record += 1;
-                }
-                Ok(Line::Foreign) => {
-                    any_foreign = true;
-                    self.counts.without_record += 1;
-                }
-                Err(cause) => {
-                    self.counts.bad_lines += 1;
-                    input.report_bad_line(input.line_number(), &cause);
+                (_, line) => {
+                    let mut lines = at_top.take().into_iter().flatten().chain([(input.line_number(), line)]);
+                    lines.try_for_each(|(number, line)| self.take(input, number, line))?;
                 }
             }
-            if self.batch.len() == BATCH {
-                self.store(input)?;
-            }
-        }
+        };
+        at_top.into_iter().flatten().try_for_each(|(number, line)| self.take(input, number, line))?;
+        outcome?;
         if any_foreign && !any_ours {
             bail!("no line holds a record; an access log needs a field with %FILTER_STATE(wasm.toktally:PLAIN)%");
         }
         Ok(())
+    }
+
+    /// Reads the rest of the input as CSV. The line that was read last is its header.
+    fn read_sheet(&mut self, input: &mut Input, separator: u8) -> anyhow::Result<()> {
+        let lines_above = input.line_number() - 1;
+        let mut sheet = Sheet::new(input.take_rest(), separator)?;
+        while let Some((line, record)) = sheet.next_record()? {
+            input.show_progress(lines_above + line);
+            self.take(input, lines_above + line, record.map(|record| Line::Record(record.into())))?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, input: &Input, line_number: u64, line: Result<Line, String>) -> crate::Result<()> {
+        match line {
+            Ok(Line::Record(record)) => self.batch.push((line_number, *record)),
+            Ok(Line::Unmetered | Line::Foreign) => self.counts.without_record += 1,
+            Err(cause) => {
+                self.counts.bad_lines += 1;
+                input.report_bad_line(line_number, &cause);
+            }
+        }
+        if self.batch.len() == BATCH { self.store(input) } else { Ok(()) }
     }
 
     fn store(&mut self, input: &Input) -> crate::Result<()> {
@@ -124,7 +159,6 @@ impl Importer {
             }
         }
         drop(records);
-        rollups::catch_up(&change, rollups::STEP)?;
         change.commit()?;
         // After the commit, so that a slow terminal does not keep the lock from a sidecar.
         for (line_number, id) in conflicts {

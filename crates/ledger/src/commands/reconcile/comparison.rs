@@ -1,6 +1,7 @@
 //! The ledger against the engine's counters, and why they may differ.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -8,12 +9,9 @@ use toktally_core::{Outcome, Record};
 
 use super::engine::Counts;
 use super::mark::Mark;
-use crate::selection::Selection;
-use crate::snapshot::{Order, Snapshot};
+use crate::query::{Order, Selection, Snapshot, Stored};
 use crate::store::HOUR_US;
-use crate::store::rows::Stored;
 use crate::text::printable;
-use crate::totals::is_exact;
 
 /// How far before the interval to look for requests that ran into it.
 const LONGEST_REQUEST_US: i64 = 6 * HOUR_US;
@@ -67,13 +65,13 @@ impl Comparison {
         let earliest = Timestamp::from_microsecond(start.from_us.saturating_sub(LONGEST_REQUEST_US))?;
         let selection = Selection { since: Some(earliest), until: Some(until), ..Selection::default() };
         let mut found = Findings::default();
-        ledger.records(&selection, Order::OldestFirst, |Stored { time_us, record, .. }| -> crate::Result<()> {
+        ledger.records(&selection, Order::OldestFirst, |Stored { time_us, record, .. }| -> crate::Result<_> {
             let ended_us = time_us.saturating_add((record.duration_ms.unwrap_or(0.0) * 1000.0) as i64);
-            let chosen = models.is_empty() || record.model.as_ref().is_some_and(|model| models.contains(model));
+            let chosen = models.is_empty() || model_names(&record).any(|model| models.contains(model));
             if chosen && ended_us >= start.from_us {
                 found.add(record, time_us >= start.to_us && ended_us <= end.from_us, &end.reading.models);
             }
-            Ok(())
+            Ok(ControlFlow::Continue(()))
         })?;
         let engine = end.reading.counts - start.reading.counts;
         let difference = engine - found.inside;
@@ -91,6 +89,11 @@ impl Comparison {
     }
 }
 
+/// The engine's metrics have a model's first name, where a request may give an alias or an adapter.
+fn model_names(record: &Record) -> impl Iterator<Item = &String> {
+    record.model.iter().chain(&record.served_model)
+}
+
 impl Findings {
     fn add(&mut self, record: Record, inside: bool, served: &BTreeSet<String>) {
         let counts = Counts {
@@ -101,13 +104,16 @@ impl Findings {
         let sum = if inside { &mut self.inside } else { &mut self.straddling };
         *sum = *sum + counts;
         match record.outcome {
-            Outcome::Completed => self.inexact += i128::from(!is_exact(&record) || record.prompt_tokens.is_none()),
+            Outcome::Completed => {
+                self.inexact += i128::from(record.usage_is_estimate() || record.prompt_tokens.is_none())
+            }
             Outcome::Aborted => self.abandoned += 1,
             // The engine did no work for a request that it refused.
             _ => self.broken += i128::from(!matches!(record.status, Some(400..500))),
         }
-        if record.total_tokens().is_some() && self.other_models.len() < MAX_NAMED_MODELS {
-            self.other_models.extend(record.model.filter(|model| !served.contains(model)));
+        let is_served = model_names(&record).any(|model| served.contains(model));
+        if !is_served && record.total_tokens().is_some() && self.other_models.len() < MAX_NAMED_MODELS {
+            self.other_models.extend(record.model);
         }
     }
 

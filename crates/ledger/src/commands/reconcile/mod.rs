@@ -4,7 +4,6 @@ mod comparison;
 mod engine;
 mod mark;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread;
@@ -15,8 +14,9 @@ use comfy_table::{CellAlignment, Table, presets};
 use self::comparison::{Comparison, Verdict};
 use self::engine::{Counts, Engine};
 use self::mark::Mark;
+use super::console::{note, summary};
 use super::options::CommandSettings;
-use crate::snapshot::Snapshot;
+use crate::query::Snapshot;
 
 /// Apart from 1, an error, and 2, a mistake in the arguments.
 const EXIT_DIFFERENT: u8 = 3;
@@ -40,7 +40,7 @@ pub struct Args {
     /// How long to wait for a quiet moment, and failing that, for the requests in flight
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, default_value = "10s")]
     settle: Duration,
-    /// Count only these models' records, where the ledger also has another engine's
+    /// Count only the records that name or were served by these models, where the ledger also has another engine's
     #[arg(long, value_name = "NAME")]
     model: Vec<String>,
     /// How to write the result
@@ -58,7 +58,7 @@ pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<Exit
     let engine = Engine::new(&args.upstream);
     if let (Some(file), None, None) = (&args.save_mark, &args.since_mark, args.watch) {
         Mark::take(&engine, args.settle)?.save(file)?;
-        eprintln!("Saved. Compare later with --since-mark {}", file.display());
+        note(format_args!("Saved. Compare later with --since-mark {}", file.display()));
         return Ok(ExitCode::SUCCESS);
     }
     let ledger = settings.ledger_path()?;
@@ -67,7 +67,7 @@ pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<Exit
     let mut start = args.since_mark.as_deref().map(Mark::load).transpose()?;
     if let Some(duration) = args.watch {
         start = Some(Mark::take(&engine, args.settle)?);
-        eprintln!("Watching for {}", humantime::format_duration(duration));
+        note(format_args!("Watching for {}", humantime::format_duration(duration)));
         thread::sleep(duration);
     }
     let end = Mark::take(&engine, args.settle)?;
@@ -82,7 +82,7 @@ pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<Exit
         Format::Table => table(&comparison),
         Format::Json => serde_json::to_string_pretty(&comparison)?,
     };
-    writeln!(io::stdout(), "{text}")?;
+    summary(text)?;
     if let Some(file) = &args.save_mark {
         end.save(file)?;
     }

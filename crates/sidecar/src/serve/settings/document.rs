@@ -21,7 +21,7 @@ impl Document {
             bail!("{}, line {line}: not {}; save it as UTF-8", path.display(), encoding.name());
         }
         // The parser's own message quotes the line, which may hold a secret.
-        toml::from_str(&text).map(Self).map_err(|error| {
+        parse(&text).map(Self).map_err(|error| {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
             let (line, column) =
                 (before.split('\n').count(), before.chars().rev().take_while(|&it| it != '\n').count() + 1);
@@ -33,9 +33,9 @@ impl Document {
     pub(super) fn set(&mut self, line: &str) -> anyhow::Result<()> {
         let as_text = || {
             let (key, value) = line.split_once('=')?;
-            toml::from_str(&format!("{key} = {}", Value::from(value.trim()))).ok()
+            parse(&format!("{key} = {}", Value::from(value.trim()))).ok()
         };
-        let Some(table) = toml::from_str(line).ok().or_else(as_text) else {
+        let Some(table) = parse(line).ok().or_else(as_text) else {
             let key = line.split('=').next().unwrap_or_default();
             bail!("--set {key}: expected KEY=VALUE, such as limits.choices=8192 or 'models.\"a/b\".engine=vllm'");
         };
@@ -49,6 +49,26 @@ impl Document {
             merge(&mut self.0, table, false);
         }
     }
+}
+
+fn parse(text: &str) -> Result<Map<String, Value>, toml::de::Error> {
+    fn table(table: toml::Table) -> Map<String, Value> {
+        table.into_iter().map(|(key, it)| (key, value(it))).collect()
+    }
+    fn value(it: toml::Value) -> Value {
+        match it {
+            toml::Value::Table(it) => table(it).into(),
+            toml::Value::Array(items) => items.into_iter().map(value).collect(),
+            toml::Value::String(text) => text.into(),
+            toml::Value::Integer(number) => number.into(),
+            toml::Value::Float(number) if number.is_finite() => number.into(),
+            toml::Value::Boolean(flag) => flag.into(),
+            // JSON has no dates, and would turn `nan` into a null, which reads as a key that is not set.
+            toml::Value::Float(number) => number.to_string().into(),
+            toml::Value::Datetime(date) => date.to_string().into(),
+        }
+    }
+    text.parse().map(table)
 }
 
 fn merge(base: &mut Map<String, Value>, over: Map<String, Value>, keys_are_names: bool) {

@@ -13,9 +13,9 @@ use http::HeaderValue;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use toktally_core::Settings;
+use toktally_core::{Pricing, Settings};
 use toktally_ledger::fleet::FleetSettings;
-use toktally_ledger::{CommandSettings, LedgerSettings, Prices};
+use toktally_ledger::{CommandSettings, LedgerSettings};
 use toktally_upstream::UpstreamUrl;
 
 use self::document::Document;
@@ -64,7 +64,7 @@ pub(super) enum TokenizerSource {
 pub(super) struct LedgerConfig {
     pub(super) path: PathBuf,
     pub(super) settings: LedgerSettings,
-    pub(super) prices: Prices,
+    pub(super) pricing: Pricing,
     pub(super) fleet: FleetSettings,
 }
 
@@ -90,13 +90,18 @@ impl Args {
 
 /// Refuses unknown keys, and gives the core's settings and the rest of the file.
 fn split(document: Document) -> anyhow::Result<(Settings, Map<String, Value>)> {
-    let host_keys = [SidecarOptions::KEYS, &["prices"], &FLEET_KEYS].concat();
+    let host_keys = [SidecarOptions::KEYS, &FLEET_KEYS].concat();
     Ok(Settings::split(Value::Object(document.0), &host_keys)?)
 }
 
 /// Reads the file for `report` and its kin. Addresses are not resolved, since these may run on another machine.
 pub(crate) fn command_settings(path: &Path) -> anyhow::Result<CommandSettings> {
-    let settings = split(Document::read(path)?).and_then(|(_, host)| read(&host));
+    #[derive(serde::Deserialize)]
+    struct LedgerKey {
+        ledger: Option<PathBuf>,
+    }
+    let settings = split(Document::read(path)?)
+        .and_then(|(accounting, host)| Ok(CommandSettings { ledger: read::<LedgerKey>(&host)?.ledger, accounting }));
     settings.with_context(|| path.display().to_string())
 }
 
@@ -104,11 +109,10 @@ impl Config {
     pub(super) fn load(args: Args) -> anyhow::Result<Self> {
         let (accounting, mut host, flags) = args.split()?;
         let fleet = read(&FLEET_KEYS.into_iter().filter_map(|key| host.remove_entry(key)).collect())?;
-        let CommandSettings { prices, .. } = read(&host)?;
-        Self::fill(flags.or(read(&host)?), accounting, prices, fleet)
+        Self::fill(flags.or(read(&host)?), accounting, fleet)
     }
 
-    fn fill(given: SidecarOptions, accounting: Settings, prices: Prices, fleet: FleetSettings) -> anyhow::Result<Self> {
+    fn fill(given: SidecarOptions, accounting: Settings, fleet: FleetSettings) -> anyhow::Result<Self> {
         let upstream = given.upstream.map(|url| url.0).context(
             "no engine is named: give --upstream URL, TOKTALLY_UPSTREAM or `upstream` in the file, \
              such as http://127.0.0.1:8000",
@@ -132,6 +136,7 @@ impl Config {
         }
         let settings = LedgerSettings { retention: given.retention.unwrap_or_default() };
         let bearer = given.upstream_api_key.filter(|key| !key.0.is_empty()).map(|key| format!("Bearer {}", key.0));
+        let pricing = accounting.pricing().clone();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             accounting,
@@ -156,7 +161,7 @@ impl Config {
             },
             restream: given.restream.is_some_and(|it| it.0),
             records: given.records.map(|it| it.0),
-            ledger: ledger_path.map(|path| LedgerConfig { path, settings, prices, fleet }),
+            ledger: ledger_path.map(|path| LedgerConfig { path, settings, pricing, fleet }),
             log_level: given.log_level.map_or(tracing::Level::INFO, |it| it.0),
             log_format: given.log_format.map_or(LogFormat::Auto, |it| it.0),
             workers: given.workers.map_or(cores.min(MOST_DEFAULT_WORKERS), |it| it.0),
@@ -187,8 +192,7 @@ fn read<T: DeserializeOwned>(table: &Map<String, Value>) -> anyhow::Result<T> {
 /// The JSON Schema of the settings file.
 pub(crate) fn schema() -> Value {
     let mut generator = schemars::SchemaGenerator::default();
-    let parts =
-        [Settings::json_schema, CommandSettings::json_schema, SidecarOptions::json_schema, FleetSettings::json_schema];
+    let parts = [Settings::json_schema, SidecarOptions::json_schema, FleetSettings::json_schema];
     let mut properties = Map::new();
     for part in parts {
         if let Some(Value::Object(own)) = part(&mut generator).remove("properties") {

@@ -1,64 +1,19 @@
-//! What a record costs the sidecar, and how long reports take over a month of records.
-//!
-//! `cargo bench -p toktally-ledger --bench month [-- RECORDS] > /dev/null`.
-//! The figures go to stderr, and the reports to stdout.
+//! What a record costs the sidecar: `cargo bench -p toktally-ledger --bench writing`.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::ensure;
-use clap::Parser;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use toktally_core::{Api, ReasoningSource, Record, UsageSource};
-use toktally_ledger::{LedgerSettings, Prices, Writer, dashboard};
+use toktally_ledger::{LedgerSettings, Writer};
 
-const MONTH: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// Records are added this many at a time, so that the journals stay small beside the ledger.
-const BURST: i32 = 200_000;
 const MODELS: u32 = 5;
 const TENANTS: u32 = 200;
 
-#[derive(Parser)]
-struct Program {
-    #[command(subcommand)]
-    command: toktally_ledger::Command,
-}
-
 fn main() -> anyhow::Result<()> {
-    let records = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(5_000_000);
     // Not the system's temporary folder, which may be memory.
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-    writing(&folder.path().join("paced.db"))?;
-
-    let path = folder.path().join("month.db");
-    let writer = Writer::open(&path, &LedgerSettings::default(), &[])?;
-    let start = Timestamp::now() - MONTH;
-    for index in 0..records {
-        writer.append(&record(start + MONTH / records * index));
-        if (index + 1) % BURST == 0 {
-            wait_until_stored(&writer)?;
-        }
-    }
-    wait_until_stored(&writer)?;
-    writer.close();
-    let page = dashboard::render(&path, &Prices::default(), "since=all")?.replace(',', "");
-    ensure!(page.contains(&format!(">{records}<")), "the ledger's totals do not have all {records} records");
-    let settings = folder.path().join("prices.toml");
-    let prices = (0..MODELS).map(|model| format!("prices.'org/model-{model}' = {{input = 0.1, output = 0.3}}\n"));
-    std::fs::write(&settings, prices.collect::<String>())?;
-    eprintln!("{records} records: {} bytes each", path.metadata()?.len() / u64::try_from(records)?);
-
-    let read = |path: &Path| Ok(toml::from_str(&std::fs::read_to_string(path)?)?);
-    for options in ["", "--since 29d --until 90m", "--since 29d --by model,tenant,day,api"] {
-        let files = [format!("--ledger={}", path.display()), format!("--config={}", settings.display())];
-        let words = ["toktally", "report", "--format=csv", &files[0], &files[1]].into_iter();
-        let words = words.chain(options.split_whitespace());
-        timed(&format!("report {options}"), || toktally_ledger::run(Program::parse_from(words).command, read))?;
-    }
-    for query in ["since=24h", "since=7d", "since=30d"] {
-        timed(&format!("dashboard {query}"), || Ok(dashboard::render(&path, &Prices::default(), query)?))?;
-    }
-    Ok(())
+    writing(&tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?.path().join("paced.db"))
 }
 
 fn wait_until_stored(writer: &Writer) -> anyhow::Result<()> {
@@ -66,13 +21,6 @@ fn wait_until_stored(writer: &Writer) -> anyhow::Result<()> {
         ensure!(writer.health().write_errors == 0, "cannot write to the ledger; is the disk full?");
         std::thread::sleep(Duration::from_millis(50));
     }
-    Ok(())
-}
-
-fn timed<T>(name: &str, work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<()> {
-    let (began, before) = (Instant::now(), cpu_time()?);
-    work()?;
-    eprintln!("{name}: {:.2?}, of which {:.2?} on the CPU", began.elapsed(), cpu_time()? - before);
     Ok(())
 }
 
@@ -107,7 +55,6 @@ fn cpu_time() -> anyhow::Result<Duration> {
     })
 }
 
-/// Every tenant uses every model and two APIs evenly, which is the worst case for rollups.
 fn record(time: Timestamp) -> Record {
     let mut record = Record::default();
     record.v = Record::VERSION;

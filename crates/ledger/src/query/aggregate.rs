@@ -1,0 +1,80 @@
+//! The scan that prices the selected records and adds them up.
+
+use toktally_core::{CachedSource, Outcome, PriceHistory, Pricing, ReasoningSource, Record, UsageSource};
+
+use super::groups::{Grouping, Groups, Table};
+use super::selection::Selection;
+use super::snapshot::Snapshot;
+use crate::Result;
+use crate::store::index::{Column, Segment};
+
+impl Snapshot {
+    /// A table for each grouping, from one scan of the selected records.
+    pub fn tables<const N: usize>(
+        &self,
+        selection: &Selection,
+        pricing: &Pricing,
+        groupings: [&Grouping; N],
+    ) -> Result<[Table; N]> {
+        let mut tables = groupings.map(|grouping| Groups::new(grouping, &selection.zone));
+        let mut unfinished: Vec<&mut Groups<'_>> = tables.iter_mut().collect();
+        while !unfinished.is_empty() {
+            for extent in self.candidates(selection)? {
+                if let Some((segment, rows)) = self.select(selection, extent)? {
+                    add_rows(&segment, &rows, pricing, &mut unfinished)?;
+                }
+            }
+            unfinished.retain_mut(|groups| groups.needs_another_scan());
+        }
+        Ok(tables.map(Groups::finish))
+    }
+}
+
+/// Each row's figures go through one [`Record`], so that the rules that price and sum it are those of any record.
+fn add_rows(segment: &Segment<'_>, rows: &[usize], pricing: &Pricing, tables: &mut [&mut Groups<'_>]) -> Result<()> {
+    let groups = tables.iter_mut().map(|table| table.assign(segment, rows)).collect::<Result<Vec<_>>>()?;
+    let column = |name| segment.column(name);
+    let (prompt, cached, cached_missing) =
+        (column("prompt_tokens")?, column("cached_tokens")?, column("cached_missing")?);
+    let (completion, reasoning) = (column("completion_tokens")?, column("reasoning_tokens")?);
+    let (audio, ttft, tpot, time_us) =
+        (column("audio_seconds")?, column("ttft_ms")?, column("tpot_ms")?, segment.times_us()?);
+    let outcome = decode(column("outcome")?, Outcome::from_word);
+    let usage_source = decode(column("usage_source")?, UsageSource::from_word);
+    let reasoning_source = decode(column("reasoning_source")?, ReasoningSource::from_word);
+    let cached_source = decode(column("cached_source")?, CachedSource::from_word);
+    let cut_in_thought = decode(column("cut_in_thought")?, |flag| flag.parse().ok());
+    let model_prices = decode(column("model")?, |name| pricing.history(name));
+    let served_prices = decode(column("served_model")?, |name| pricing.history(name));
+    let any_prices = pricing.history(Pricing::ANY_MODEL);
+
+    let mut record = Record::default();
+    for (index, &row) in rows.iter().enumerate() {
+        record.outcome = outcome(row).unwrap_or(Outcome::Failed);
+        record.usage_source = usage_source(row).unwrap_or_default();
+        record.reasoning_source = reasoning_source(row).unwrap_or_default();
+        record.cached_source = cached_source(row).unwrap_or_default();
+        record.cached_missing = cached_missing.number(row) == Some(1);
+        record.cut_in_thought = cut_in_thought(row);
+        record.prompt_tokens = prompt.number(row);
+        record.cached_tokens = cached.number(row);
+        record.completion_tokens = completion.number(row);
+        record.reasoning_tokens = reasoning.number(row);
+        record.audio_seconds = audio.number(row).map(f64::from_bits);
+        let start = time_us(row).div_euclid(1_000_000);
+        let cost = PriceHistory::cost([model_prices(row), served_prices(row), any_prices], start, &record);
+        for (table, groups) in tables.iter_mut().zip(&groups) {
+            let totals = table.totals_for(groups[index], &record, cost);
+            totals.count(&record, cost);
+            ttft.number(row).into_iter().for_each(|bucket| totals.ttft_ms.count(bucket as u16));
+            tpot.number(row).into_iter().for_each(|bucket| totals.tpot_ms.count(bucket as u16));
+        }
+    }
+    Ok(())
+}
+
+/// Gives what a row's name means. Each distinct name is looked up once.
+fn decode<T: Copy>(column: &Column, meaning: impl Fn(&str) -> Option<T>) -> impl Fn(usize) -> Option<T> {
+    let by_code: Vec<Option<T>> = column.names().map(|name| meaning(name?)).collect();
+    move |row| by_code[column.codes[row] as usize]
+}

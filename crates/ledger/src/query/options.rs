@@ -1,0 +1,152 @@
+//! Selections and reports as people ask for them. The doc comments are the commands' help.
+
+use clap::builder::BoolishValueParser;
+use jiff::tz::TimeZone;
+use toktally_core::Settings;
+
+use super::calendar::{Time, time_zone};
+use super::figures::Sort;
+use super::groups::Grouping;
+use super::key::Key;
+use super::selection::Selection;
+use super::split::Bill;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Which records (repeat a filter for any of several values; \"(none)\" is no value)")]
+pub struct SelectionOptions {
+    /// From this time on: 24h, 7d, 2026-01, 2026-01-31 or 2026-01-31T09:00:00Z
+    #[arg(long, value_name = "TIME")]
+    since: Option<Time>,
+    /// Up to this time, which is left out
+    #[arg(long, value_name = "TIME")]
+    until: Option<Time>,
+    /// The zone of days, months and times without an offset [default: the setting time_zone, or UTC]
+    #[arg(long, value_name = "NAME", value_parser = time_zone)]
+    time_zone: Option<TimeZone>,
+    /// Only this model
+    #[arg(long, value_name = "NAME")]
+    model: Vec<String>,
+    /// Only this model, as the responses name it
+    #[arg(long, value_name = "NAME")]
+    served_model: Vec<String>,
+    /// Only this tenant
+    #[arg(long, value_name = "NAME")]
+    tenant: Vec<String>,
+    /// Only this person
+    #[arg(long, value_name = "NAME")]
+    user: Vec<String>,
+    /// Only this conversation
+    #[arg(long, value_name = "ID")]
+    session: Vec<String>,
+    /// Only this client program
+    #[arg(long, value_name = "NAME")]
+    client: Vec<String>,
+    /// Only this deployment
+    #[arg(long, value_name = "NAME")]
+    instance: Vec<String>,
+    /// Only this API, such as chat or embeddings
+    #[arg(long, value_name = "NAME")]
+    api: Vec<String>,
+    /// Only completed, aborted or failed requests
+    #[arg(long, value_name = "WORD")]
+    outcome: Vec<String>,
+    /// Only answers that ended so, such as stop or length
+    #[arg(long, value_name = "WORD")]
+    finish_reason: Vec<String>,
+    /// Only answers that ended inside a thought
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    cut_in_thought: Option<bool>,
+    /// Only requests with this tag
+    #[arg(long, value_name = "KEY=VALUE", value_parser = |text: &str| key_and_value(text, "tag:"))]
+    tag: Vec<(Key, String)>,
+    /// Only this id: ours, the request's, the response's or the trace's
+    #[arg(long, value_name = "ID")]
+    id: Option<String>,
+    /// Leave these out, as in client=toktally-bench or tag:stage=test
+    #[arg(long, value_name = "KEY=VALUE", value_parser = |text: &str| key_and_value(text, ""))]
+    exclude: Vec<(Key, String)>,
+}
+
+impl SelectionOptions {
+    /// The error is for the person who gave the options.
+    pub fn selection(self, settings: &Settings) -> Result<Selection, String> {
+        let zone = self.time_zone.map_or_else(|| time_zone(settings.pricing().time_zone()), Ok)?;
+        let [since, until] = [self.since, self.until].map(|time| Some(time?.in_zone(&zone)));
+        let id = self.id.map(|id| id.trim().to_owned());
+        let mut selection = Selection { since, until, zone, filters: Vec::new(), id };
+        let fields = [
+            ("model", self.model),
+            ("served_model", self.served_model),
+            ("tenant", self.tenant),
+            ("user", self.user),
+            ("session", self.session),
+            ("client", self.client),
+            ("instance", self.instance),
+            ("api", self.api),
+            ("outcome", self.outcome),
+            ("finish_reason", self.finish_reason),
+            ("cut_in_thought", self.cut_in_thought.iter().map(bool::to_string).collect()),
+        ];
+        let fields = fields
+            .into_iter()
+            .flat_map(|(name, values)| values.into_iter().map(move |value| (Key::Field(name), value)));
+        let included = fields.chain(self.tag).map(|filter| (filter, false));
+        for ((key, value), excludes) in included.chain(self.exclude.into_iter().map(|filter| (filter, true))) {
+            selection.add_typed(key, &value, excludes)?;
+        }
+        selection.checked()
+    }
+}
+
+fn key_and_value(text: &str, prefix: &str) -> Result<(Key, String), String> {
+    let (key, value) = text.split_once('=').ok_or("expected a key, an equals sign and a value")?;
+    Ok((format!("{prefix}{key}").parse()?, value.to_owned()))
+}
+
+#[derive(Clone, clap::Args)]
+pub struct ReportOptions {
+    /// One row for each of these, separated by commas: model, served_model, tenant, user, session, client, instance,
+    /// api, outcome, finish_reason, cut_in_thought, tag:KEY, hour, day, week, month
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', default_value = "model")]
+    by: Vec<Key>,
+    /// The order of the rows: name, or with the largest first, cost, tokens or any figure of the CSV
+    /// [default: name; with --top, cost, or tokens without prices]
+    #[arg(long, value_name = "FIGURE")]
+    sort: Option<Sort>,
+    /// Turn the order round
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    reverse: Option<bool>,
+    /// Only the first N rows, and one for all the others
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    top: Option<u32>,
+    /// Divide this fixed bill over the rows by their cost, or by their tokens if nothing is priced
+    #[arg(long, value_name = "AMOUNT")]
+    pub(super) split: Option<Bill>,
+}
+
+impl ReportOptions {
+    pub(super) fn grouping(&self, has_prices: bool) -> Grouping {
+        let mut keys = Vec::new();
+        for key in &self.by {
+            keys.extend((!keys.contains(key)).then(|| key.clone()));
+        }
+        let sort = self.sort.unwrap_or(match self.top {
+            None => Sort::Name,
+            Some(_) if has_prices => Sort::Cost,
+            Some(_) => Sort::Tokens,
+        });
+        Grouping { keys, sort, reverse: self.reverse == Some(true), top: self.top.map(|top| top as usize) }
+    }
+}
+
+/// Reads options from a URL's query string, without the `?`: `by=user&finish_reason=length` is `--by user
+/// --finish-reason length`. An empty value, as a form sends it, is no value. An unknown name is an error.
+pub fn parse_query<Options: clap::Args>(query: &str) -> Result<Options, String> {
+    let command = Options::augment_args(clap::Command::new("query")).no_binary_name(true).disable_help_flag(true);
+    let pairs = form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty());
+    let words = pairs.map(|(name, value)| format!("--{}={value}", name.replace('_', "-")));
+    command.try_get_matches_from(words).and_then(|matches| Options::from_arg_matches(&matches)).map_err(|error| {
+        // The first paragraph names the cause, and the rest is about a command line.
+        error.to_string().split("\n\n").next().unwrap_or_default().trim().trim_start_matches("error: ").to_owned()
+    })
+}

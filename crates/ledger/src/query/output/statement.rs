@@ -1,0 +1,76 @@
+//! The report as one HTML file that prints on A4. maud escapes all text that is not marked `PreEscaped`.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::sections::{self, Section};
+use crate::query::report::Report;
+use crate::query::totals::Sum;
+use crate::text::{count, money, printable};
+
+/// More columns than this do not fit across an upright page.
+const MAX_UPRIGHT_COLUMNS: usize = 10;
+
+pub(super) fn render(report: &Report) -> String {
+    let sections = if report.total.is_empty() { Vec::new() } else { sections::usage(report) };
+    let is_wide = sections.iter().any(|section| section.header.len() > MAX_UPRIGHT_COLUMNS);
+    let selected = report.selection.describe();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "Usage statement" }
+                style { (PreEscaped(include_str!("statement.css"))) @if is_wide { "@page { size: A4 landscape; }" } }
+            }
+            body {
+                h1 { "Usage statement" }
+                dl {
+                    dt { "Covers" }
+                    dd { @if selected.is_empty() { "All requests" } @else { "Requests " (printable(&selected.join(", "))) } }
+                    dt { "Time zone" }
+                    dd { (report.selection.zone.iana_name().unwrap_or("UTC")) }
+                    (summary(report))
+                }
+                @for section in &sections { (table(section, report.keys.len())) }
+                @for note in sections::notes(report) { p { (note) } }
+                p.quiet { "Rows are rounded for display, so they may not add up to their total in the last place." }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn summary(report: &Report) -> Markup {
+    let total = &report.total;
+    html! {
+        dt { "Requests" }
+        dd { (count(total[Sum::Requests])) }
+        dt { "Tokens" }
+        dd { (count(total.all_tokens())) }
+        @if let Some(cost) = total.all_cost() {
+            dt { "Cost" }
+            dd {
+                strong { (money(Some(cost))) @if let Some(currency) = &report.currency { " " (currency) } }
+                @if total[Sum::EstimatedCost] > 0 { ", of which " (money(total.money(Sum::EstimatedCost))) " is estimated" }
+            }
+        }
+    }
+}
+
+/// The total is a row of the body, since a browser repeats a table's foot on every page.
+fn table(section: &Section, keys: usize) -> Markup {
+    let cells =
+        |row: &[String]| html! { @for (place, text) in row.iter().enumerate() { td.key[place < keys] { (text) } } };
+    html! {
+        h2 { (section.title) }
+        table {
+            thead { tr { @for (place, text) in section.header.iter().enumerate() { th.key[place < keys] { (text) } } } }
+            tbody {
+                @for row in &section.rows { tr { (cells(row)) } }
+                tr.total { (cells(&section.total)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! One field of all the records of a segment.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+/// A code for each record. 0 is null. Any other is a number plus 1, or the place of a name, counted from 1.
+#[derive(Default)]
+pub(crate) struct Column {
+    pub codes: Vec<u64>,
+    /// The distinct names, end to end.
+    text: String,
+    /// Where each name ends in `text`.
+    ends: Vec<usize>,
+}
+
+impl Column {
+    pub(super) fn of_nulls(records: usize) -> Self {
+        Self { codes: vec![0; records], ..Self::default() }
+    }
+
+    pub(crate) fn number(&self, row: usize) -> Option<u64> {
+        self.codes[row].checked_sub(1)
+    }
+
+    /// What each code stands for, starting with the null of code 0.
+    pub(crate) fn names(&self) -> impl Iterator<Item = Option<&str>> {
+        let starts = [0].iter().chain(&self.ends);
+        [None].into_iter().chain(starts.zip(&self.ends).map(|(&start, &end)| self.text.get(start..end)))
+    }
+
+    /// The stored form: the codes in little-endian, all as wide as the largest needs, and the names in postcard.
+    pub(super) fn to_blobs(&self) -> Option<(Vec<u8>, Vec<u8>)> {
+        let largest = self.codes.iter().copied().max().filter(|&largest| largest > 0)?;
+        let width = (largest.ilog2() as usize / 8 + 1).next_power_of_two();
+        let codes = self.codes.iter().flat_map(|code| code.to_le_bytes().into_iter().take(width)).collect();
+        Some((codes, postcard::to_allocvec(&(&self.text, &self.ends)).ok()?))
+    }
+
+    /// None if the blobs are damaged.
+    pub(super) fn from_blobs(records: usize, has_names: bool, codes: &[u8], names: &[u8]) -> Option<Self> {
+        fn unpack<const WIDTH: usize>(bytes: &[u8]) -> Vec<u64> {
+            let code = |bytes: &[u8; WIDTH]| {
+                let mut wide = [0; 8];
+                wide[..WIDTH].copy_from_slice(bytes);
+                u64::from_le_bytes(wide)
+            };
+            bytes.as_chunks().0.iter().map(code).collect()
+        }
+        let codes = match codes.len().checked_div(records)? {
+            1 => unpack::<1>(codes),
+            2 => unpack::<2>(codes),
+            4 => unpack::<4>(codes),
+            _ => unpack::<8>(codes),
+        };
+        let (text, ends): (String, Vec<usize>) = postcard::from_bytes(names).ok()?;
+        let is_whole = codes.len() == records && (!has_names || codes.iter().all(|&code| code <= ends.len() as u64));
+        is_whole.then_some(Self { codes, text, ends })
+    }
+}
+
+/// Takes one value for each record, and then `finish`.
+#[derive(Default)]
+pub(super) struct ColumnBuilder {
+    codes: Vec<u64>,
+    names: IndexSet<Box<str>, RandomState>,
+}
+
+impl ColumnBuilder {
+    pub(super) fn push_number(&mut self, number: Option<u64>) {
+        self.codes.push(number.map_or(0, |number| number.saturating_add(1)));
+    }
+
+    pub(super) fn push_name(&mut self, name: Option<&str>) {
+        let place =
+            name.map(|name| self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.into()).0));
+        self.push_number(place.map(|place| place as u64));
+    }
+
+    pub(super) fn finish(self) -> Column {
+        let mut column = Column { codes: self.codes, ..Column::default() };
+        for name in self.names {
+            column.text.push_str(&name);
+            column.ends.push(column.text.len());
+        }
+        column
+    }
+}
