@@ -61,3 +61,8 @@ fn a_form_gains_only_our_field_at_any_cut() {
 fn an_exchange_changes_only_our_fields_on_both_paths_at_any_cut() {
     holds(fuzzing::EXCHANGE, 3000);
 }
+
+#[test]
+fn the_http_client_reads_a_response_the_same_at_any_cut() {
+    holds(fuzzing::HTTP_CLIENT, 3000);
+}

@@ -115,12 +115,13 @@ impl BodyDecoder {
     fn read_size(&mut self, line: &[u8]) -> io::Result<Option<usize>> {
         // httparse reads a line with no digit as size 0, which would pass a broken body off as a whole one.
         match httparse::parse_chunk_size(line).ok().filter(|_| line[0].is_ascii_hexdigit()) {
-            Some(httparse::Status::Complete((used, left))) => {
+            // httparse also passes over a bare line feed in an extension, where other parsers end the line.
+            Some(httparse::Status::Complete((used, left))) if !line[..used - 1].contains(&b'\n') => {
                 self.state = if left == 0 { State::Trailers } else { State::ChunkData { left } };
                 Ok(Some(used))
             }
             Some(httparse::Status::Partial) => Ok(None),
-            None => Err(invalid("invalid chunk size")),
+            _ => Err(invalid("invalid chunk size")),
         }
     }
 
@@ -176,7 +177,8 @@ mod tests {
 
     #[test]
     fn data_before_a_fault_is_kept_at_any_cut() {
-        for tail in ["", "\r\n", "d\r\n", "\r\nzz\r\n", "\r\n\r\n\r\n", "\r\n0\r\n", "\r\nfffffffffffffffff\r\n"] {
+        let bad_sizes = ["\r\nzz\r\n", "\r\n\r\n\r\n", "\r\nfffffffffffffffff\r\n", "\r\n0;a\nb\r\n\r\n"];
+        for tail in ["", "\r\n", "d\r\n", "\r\n0\r\n"].into_iter().chain(bad_sizes) {
             for step in 1..30 {
                 let (data, decoder) = decode(Length::Chunked, &format!("3\r\nabc{tail}"), step);
                 assert_eq!((data.as_str(), decoder.is_err()), ("abc", true), "{tail:?} {step}");

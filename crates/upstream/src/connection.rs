@@ -25,8 +25,8 @@ thread_local! {
 pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 /// Call order: write the request to `socket`, `poll_head`, then `poll_body` until it gives `true` or an error.
-pub struct Connection {
-    pub socket: Socket,
+pub struct Connection<S = Socket> {
+    pub socket: S,
     /// An unfinished head, or what was read beyond a head.
     unread: Vec<u8>,
     max_head_bytes: usize,
@@ -34,8 +34,8 @@ pub struct Connection {
     keep_alive: bool,
 }
 
-impl Connection {
-    pub(crate) fn new(socket: Socket, max_head_bytes: usize) -> Self {
+impl<S: AsyncRead + Unpin> Connection<S> {
+    pub fn new(socket: S, max_head_bytes: usize) -> Self {
         Self { socket, unread: Vec::new(), max_head_bytes, body: BodyDecoder::new(Length::Exact(0)), keep_alive: false }
     }
 
@@ -94,7 +94,7 @@ impl Connection {
     }
 
     /// The socket and the bytes already read from it, after a `101 Switching Protocols`.
-    pub fn into_tunnel(self) -> (Socket, Vec<u8>) {
+    pub fn into_tunnel(self) -> (S, Vec<u8>) {
         (self.socket, self.unread)
     }
 
@@ -115,7 +115,11 @@ impl Connection {
 }
 
 /// Gives `take` the bytes of one read, which are none at the end of the stream.
-fn read<T>(socket: &mut Socket, cx: &mut Context<'_>, take: impl FnOnce(&mut [u8]) -> T) -> Poll<io::Result<T>> {
+fn read<T>(
+    socket: &mut (impl AsyncRead + Unpin),
+    cx: &mut Context<'_>,
+    take: impl FnOnce(&mut [u8]) -> T,
+) -> Poll<io::Result<T>> {
     SCRATCH.with_borrow_mut(|scratch| {
         let mut buffer = ReadBuf::new(scratch);
         match ready!(Pin::new(socket).poll_read(cx, &mut buffer)) {

@@ -4,6 +4,9 @@
 //! for every connection. This one is polled by the task that uses the bytes, holds no buffer between reads, and
 //! yields all the chunks of a read at once. `httparse` does the parsing.
 
+// The print macros panic when the reader of a pipe has gone.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod body;
 mod connection;
 mod head;

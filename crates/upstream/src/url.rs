@@ -29,6 +29,11 @@ impl UpstreamUrl {
         self.had_v1
     }
 
+    /// Whether the engine is served under a path, as in `http://gateway/llm`.
+    pub fn has_base_path(&self) -> bool {
+        !self.base_path.is_empty()
+    }
+
     /// The path that a client would use for `location`, if that URL points into the engine.
     pub fn relative<'a>(&self, location: &'a str) -> Option<&'a str> {
         let on_host = ["http://", "https://"]
