@@ -1,5 +1,6 @@
 //! Tests of the built program: `toktally demo` and `toktally rewrite`.
 
+mod closed_pipes;
 mod demo;
 mod rewrite;
 

@@ -2,10 +2,12 @@
 
 mod accounting;
 mod bypass;
+mod compression;
 mod discovery;
 mod faults;
 mod golden;
 mod http2;
+mod leaving;
 mod limits;
 mod memory;
 mod privacy;
@@ -13,6 +15,7 @@ mod proxying;
 mod rig;
 mod settings;
 mod shutdown;
+mod stalls;
 mod tls;
 mod tokenizer;
 mod wire;

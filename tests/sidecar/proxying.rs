@@ -38,6 +38,19 @@ fn a_base_path_comes_before_every_route() {
 }
 
 #[test]
+fn no_path_leaves_the_base_path() {
+    let engine = Engine::start_as(Identity { base_path: "/llm".into(), ..Identity::vllm() }).unwrap();
+    let sidecar = Sidecar::start(BINARY, &format!("{}/llm", engine.addr()), &[]);
+    for path in ["/../admin", "/%2e%2e/admin", "/a/..%2F..%2Fadmin", "/..;/admin"] {
+        let answer = Wire::connect(addr(&sidecar)).send(head(path, 0)).until("}}");
+        assert!(answer.starts_with("HTTP/1.1 400") && answer.contains("`..`"), "{answer}");
+    }
+    assert_eq!(engine.requests().len(), 0);
+    Request::get("/files?from=/../a").send(addr(&sidecar)).unwrap();
+    assert_eq!(engine.requests()[0].path, "/llm/files?from=/../a");
+}
+
+#[test]
 fn hop_by_hop_headers_stop_here_in_both_directions() {
     let rig = Rig::start(&[]);
     let hops = [("connection", "x-hop"), ("x-hop", "1"), ("keep-alive", "timeout=5"), ("proxy-connection", "close")];

@@ -1,5 +1,8 @@
 //! The `toktally` program: the sidecar and the commands around it.
 
+// The print macros panic when the reader of a pipe has gone.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod admin;
 mod demo;
 mod doctor;
@@ -9,6 +12,7 @@ mod packaging;
 mod rewrite;
 mod serve;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -48,7 +52,7 @@ fn main() -> ExitCode {
         Command::Generate(args) => packaging::run(args, Command::command()),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        _ = writeln!(io::stderr(), "error: {error:#}");
         ExitCode::FAILURE
     })
 }

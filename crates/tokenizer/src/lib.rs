@@ -1,5 +1,8 @@
 //! The model's tokenizer, for engines and APIs that give no token ids.
 
+// The print macros panic when the reader of a pipe has gone.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod hub;
 
 use std::path::{Path, PathBuf};

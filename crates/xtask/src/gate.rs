@@ -30,10 +30,12 @@ const SYSTEM_TEST_TOOLS: &[&str] = &[
     "envoy",
     "envoy-oldest",
     "faketime",
+    "node",
     "prlimit",
     "prometheus",
     "promtool",
     "python",
+    "strace",
 ];
 
 /// The whole gate. Short steps come first, and those from `demo` on share one release build.

@@ -312,7 +312,7 @@ unreadable(
 unreadable(
     "unknown-encoding",
     "A body in an encoding that we cannot read passes whole.",
-    respond([(5, {"base64": "CwKAe30KAw=="})], WHOLE | {"content-encoding": "br"}),
+    respond([(5, {"base64": "CwKAe30KAw=="})], WHOLE | {"content-encoding": "compress"}),
     skipped="encoded_response",
 )
 unreadable(

@@ -61,6 +61,7 @@ pub const TOOLS: &[Tool] = &[
     debian("prlimit", &["util-linux"]),
     debian("prometheus", &["prometheus"]),
     debian("promtool", &["prometheus"]),
+    debian("strace", &["strace"]),
     debian("shellcheck", &["shellcheck"]),
     debian("systemd-analyze", &["systemd"]),
     debian("valgrind", &["valgrind"]),

@@ -23,17 +23,26 @@ pub struct Health {
     pub dropped: u64,
 }
 
-/// Requests call `append`. The flusher calls `rotate` to take the journal that they filled, and `close` at the end.
+/// The appender calls `append`. The flusher calls `rotate` to take the journal that it filled, and `close` at the end.
 #[derive(Default)]
-pub(super) struct Intake(Mutex<State>);
+pub(super) struct Intake {
+    /// Held during writes, so it can be held for as long as the disk stalls. Lock it before `status`.
+    output: Mutex<Output>,
+    /// Never held during a write, so that `/metrics` always answers.
+    status: Mutex<Status>,
+}
 
 #[derive(Default)]
-struct State {
+struct Output {
     journal: Option<Journal>,
     /// Set once the flusher has stopped: the folder in which a late record opens a journal for itself.
     closed: Option<PathBuf>,
     /// Lines that no journal took.
     queue: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Status {
     /// When the oldest record arrived that is in the open journal or the queue.
     open_since: Option<Instant>,
     /// When the oldest record arrived that is in a released journal.
@@ -42,85 +51,91 @@ struct State {
 }
 
 impl Intake {
-    pub(super) fn append(&self, line: &[u8]) {
-        let mut state = self.state();
-        state.open_since.get_or_insert_with(Instant::now);
-        if let (None, Some(folder)) = (&state.journal, &state.closed) {
-            state.journal = Journal::create(folder).ok();
+    pub(super) fn append(&self, lines: &[u8]) {
+        let mut output = self.output();
+        self.status().open_since.get_or_insert_with(Instant::now);
+        if let (None, Some(folder)) = (&output.journal, &output.closed) {
+            output.journal = Journal::create(folder).ok();
         }
-        if state.journal.as_mut().is_some_and(|journal| journal.append(line).is_ok()) {
+        if output.journal.as_mut().is_some_and(|journal| journal.append(lines).is_ok()) {
             return;
         }
-        state.health.write_errors += 1;
-        if state.queue.len() + line.len() > MAX_QUEUE_BYTES {
-            state.health.dropped += 1;
-        } else {
-            // All at once: growing by copies would need half as much again, and untouched pages cost nothing.
-            let room = MAX_QUEUE_BYTES - state.queue.len();
-            state.queue.reserve_exact(room);
-            state.queue.extend_from_slice(line);
-            state.health.queued += 1;
+        // All at once: growing by copies would need half as much again, and untouched pages cost nothing.
+        let room = MAX_QUEUE_BYTES - output.queue.len();
+        output.queue.reserve_exact(room);
+        let health = &mut self.status().health;
+        health.write_errors += 1;
+        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+            if output.queue.len() + line.len() > MAX_QUEUE_BYTES {
+                health.dropped += 1;
+            } else {
+                output.queue.extend_from_slice(line);
+                health.queued += 1;
+            }
         }
     }
 
     /// Moves on to a new journal, unless the open one is unused, and releases the old one.
     pub(super) fn rotate(&self, folder: &Path) -> Result<()> {
-        let state = self.state();
-        if state.journal.is_some() && state.open_since.is_none() {
+        let is_open = self.output().journal.is_some();
+        if is_open && self.status().open_since.is_none() {
             return Ok(());
         }
-        drop(state);
         self.replace(Some(Journal::create(folder)?), folder)
     }
 
     /// Releases the journal for good.
     pub(super) fn close(&self, folder: &Path) -> Result<()> {
-        self.state().closed = Some(folder.to_owned());
+        self.output().closed = Some(folder.to_owned());
         self.replace(None, folder)
     }
 
     /// Writes the queue to a journal. After a failure some lines may get there twice, which ids absorb.
     pub(super) fn empty_queue(&self, folder: &Path) -> Result<()> {
-        if self.state().journal.is_none() {
+        if self.output().journal.is_none() {
             self.rotate(folder)?;
         }
-        let state = &mut *self.state();
-        if let Some(journal) = state.journal.as_mut().filter(|_| !state.queue.is_empty()) {
+        let output = &mut *self.output();
+        if let Some(journal) = output.journal.as_mut().filter(|_| !output.queue.is_empty()) {
             // A blank line first: while the disk is still full, requests wait for one byte to fail, not for megabytes.
             journal.append(b"\n")?;
-            journal.append(&state.queue)?;
-            state.queue = Vec::new();
-            state.health.queued = 0;
+            journal.append(&output.queue)?;
+            output.queue = Vec::new();
+            self.status().health.queued = 0;
         }
         Ok(())
     }
 
     pub(super) fn released_are_stored(&self) {
-        self.state().released_since = None;
+        self.status().released_since = None;
     }
 
     pub(super) fn count_error(&self) {
-        self.state().health.write_errors += 1;
+        self.status().health.write_errors += 1;
     }
 
     pub(super) fn health(&self) -> Health {
-        let state = self.state();
-        let since = state.released_since.or(state.open_since);
-        Health { lag: since.map(|since| since.elapsed()).unwrap_or_default(), ..state.health }
+        let status = self.status();
+        let since = status.released_since.or(status.open_since);
+        Health { lag: since.map(|since| since.elapsed()).unwrap_or_default(), ..status.health }
     }
 
     fn replace(&self, journal: Option<Journal>, folder: &Path) -> Result<()> {
-        let mut state = self.state();
-        state.released_since = state.released_since.or(state.open_since);
-        if state.queue.is_empty() {
-            state.open_since = None;
+        let (mut output, mut status) = (self.output(), self.status());
+        status.released_since = status.released_since.or(status.open_since);
+        if output.queue.is_empty() {
+            status.open_since = None;
         }
-        let old = std::mem::replace(&mut state.journal, journal);
-        drop(state);
+        let old = std::mem::replace(&mut output.journal, journal);
+        drop((output, status));
         old.map_or(Ok(()), |old| old.release(folder))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn output(&self) -> MutexGuard<'_, Output> {
+        self.output.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn status(&self) -> MutexGuard<'_, Status> {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -62,7 +62,8 @@ pub(super) fn write(
     for model in models {
         let profile = meter.profile(Some(model));
         if !profile.counts_ids {
-            eprintln!("note: the reasoning of {} cannot be counted from token ids", printable(model));
+            let model = printable(model);
+            _ = writeln!(std::io::stderr(), "note: the reasoning of {model} cannot be counted from token ids");
         }
         by_model.insert(model.clone(), model_settings(&profile));
     }

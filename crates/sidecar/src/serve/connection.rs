@@ -50,9 +50,10 @@ async fn serve_with_hyper(client: Arc<Client>, socket: Bypass, proxy: Arc<Proxy>
         // hyper keeps room for this future for as long as the connection lasts, unless it is boxed.
         Box::pin(proxy::forward(proxy.clone(), request, guard, bypass))
     });
-    let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
+    let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket.clone()), service));
     let (draining, idle) = (pin!(client.draining()), pin!(client.idle_for(timeout)));
     let (mut draining, mut idle) = (PollWhenWoken::new(draining), PollWhenWoken::new(idle));
+    let mut left = pin!(socket.left_unnoticed());
     let mut is_draining = false;
     loop {
         tokio::select! {
@@ -60,6 +61,7 @@ async fn serve_with_hyper(client: Arc<Client>, socket: Bypass, proxy: Arc<Proxy>
             outcome = &mut connection => {
                 return outcome.unwrap_or_else(|error| tracing::debug!(%error, "a client's connection broke"));
             }
+            () = &mut left => return,
             () = &mut idle => return,
             () = &mut draining, if !is_draining => {
                 is_draining = true;

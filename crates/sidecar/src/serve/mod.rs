@@ -8,6 +8,7 @@ mod admission;
 mod client;
 mod connection;
 mod discovery;
+mod line_queue;
 mod listener;
 mod logging;
 mod placement;
@@ -27,7 +28,8 @@ pub(crate) use self::sidecar::Sidecar;
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Config::load(args)?;
-    logging::start(config.log_level, config.log_format);
-    Sidecar::launch(config, true)?.run_until_signal()?;
-    Ok(ExitCode::SUCCESS)
+    let log = logging::start(config.log_level, config.log_format)?;
+    let outcome = Sidecar::launch(config, true).and_then(Sidecar::run_until_signal);
+    log.flush();
+    outcome.map(|()| ExitCode::SUCCESS)
 }

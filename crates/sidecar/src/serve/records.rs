@@ -1,97 +1,52 @@
 //! `--records`: one line of JSON for each record.
-//!
-//! A thread does the writing, because a pipe that nobody reads must not stop the traffic.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use toktally_core::Record;
 
+use super::line_queue::LineQueue;
 use super::logging::Throttle;
 use super::settings::RecordsTarget;
 
 /// About 25,000 records.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 const RETRY: Duration = Duration::from_millis(200);
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const ROTATION_CHECK: Duration = Duration::from_secs(1);
 
-pub(super) struct RecordsFile(Arc<Queue>);
-
-#[derive(Default)]
-struct Queue {
-    state: Mutex<State>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-struct State {
-    lines: Vec<u8>,
-    closing: bool,
-    closed: bool,
-}
+pub(super) struct RecordsFile(Arc<LineQueue>);
 
 impl RecordsFile {
     pub(super) fn open(target: &RecordsTarget) -> anyhow::Result<Self> {
-        let output = Output::open(target)?;
-        let queue = Arc::new(Queue::default());
-        let writer = queue.clone();
-        std::thread::Builder::new().name("records".into()).spawn(move || writer.write_to(output))?;
-        Ok(Self(queue))
+        let mut output = Output::open(target)?;
+        let write = move |lines: &[u8], _dropped| {
+            output.follow_rotation();
+            output.write_with_retries(lines);
+        };
+        Ok(Self(LineQueue::start("records", MAX_QUEUED_BYTES, write)?))
     }
 
     pub(super) fn append(&self, record: &Record) {
         static LOG: Throttle = Throttle::new();
         let Ok(mut line) = serde_json::to_vec(record) else { return };
         line.push(b'\n');
-        let mut state = self.0.state();
-        let fits = state.lines.len() < MAX_QUEUED_BYTES;
-        if fits {
-            state.lines.append(&mut line);
-        }
-        drop(state);
-        if fits {
-            self.0.changed.notify_all();
-        } else if let Some(suppressed) = LOG.allow() {
+        if !self.0.push(&line)
+            && let Some(suppressed) = LOG.allow()
+        {
             tracing::error!(lost = suppressed + 1, "--records takes no writes, and its queue is full");
         }
     }
 
-    /// Waits a moment for what is queued to be written.
     pub(super) fn close(&self) {
-        self.0.state().closing = true;
-        self.0.changed.notify_all();
-        let waited = self.0.changed.wait_timeout_while(self.0.state(), CLOSE_TIMEOUT, |state| !state.closed);
-        if waited.is_ok_and(|(_, wait)| wait.timed_out()) {
+        if !self.0.flush() {
             tracing::error!("--records takes no writes, so its last lines are lost");
         }
-    }
-}
-
-impl Queue {
-    fn write_to(&self, mut output: Output) {
-        loop {
-            let waited = self.changed.wait_while(self.state(), |state| state.lines.is_empty() && !state.closing);
-            let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-            if state.lines.is_empty() {
-                state.closed = true;
-                return self.changed.notify_all();
-            }
-            let lines = std::mem::take(&mut state.lines);
-            drop(state);
-            output.follow_rotation();
-            output.write_with_retries(&lines);
-        }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -148,19 +103,4 @@ impl Output {
 
 fn append_to(path: &Path) -> io::Result<File> {
     File::options().create(true).append(true).open(path)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn lines_that_nothing_takes_stop_at_the_limit_and_stay_whole() {
-        let (records, record) = (RecordsFile(Arc::default()), Record::default());
-        let line_bytes = serde_json::to_vec(&record).unwrap().len() + 1;
-        let fitting = MAX_QUEUED_BYTES.div_ceil(line_bytes);
-        records.0.state().lines = vec![b'\n'; (fitting - 2) * line_bytes];
-        (0..10).for_each(|_| records.append(&record));
-        assert_eq!(records.0.state().lines.len(), fitting * line_bytes);
-    }
 }

@@ -1,8 +1,12 @@
 //! Where records go: the metrics, the ledger with its shippers, and `--records`.
 
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::Context as _;
+use tokio::sync::oneshot;
+use tokio::time::Sleep;
 use toktally_core::Record;
 use toktally_ledger::Writer;
 use toktally_ledger::fleet::Shippers;
@@ -30,11 +34,9 @@ impl Sinks {
         })
     }
 
-    /// Never waits for a sync, a database or a reader.
-    pub(super) fn append(&self, record: &Record) {
-        if let Some(ledger) = &self.ledger {
-            ledger.writer.append(record);
-        }
+    /// Never blocks. With a ledger, the end of the response should wait for the result.
+    pub(super) fn append(&self, record: &Record) -> Option<JournalWrite> {
+        let write = self.ledger.as_ref().map(|ledger| JournalWrite::start(&ledger.writer, record));
         if let Some(records) = &self.records {
             records.append(record);
         }
@@ -46,6 +48,7 @@ impl Sinks {
             skipped = record.skipped,
             "recorded a request"
         );
+        write
     }
 
     pub(super) fn close(&self) {
@@ -56,6 +59,29 @@ impl Sinks {
         if let Some(records) = &self.records {
             records.close();
         }
+    }
+}
+
+/// A record on its way to the journal. Once it is there, it survives `kill -9`.
+pub(super) struct JournalWrite {
+    written: oneshot::Receiver<()>,
+    /// Made at the first wait, because a record can be made while the runtime shuts down, which forbids timers.
+    deadline: Option<Pin<Box<Sleep>>>,
+}
+
+impl JournalWrite {
+    fn start(writer: &Writer, record: &Record) -> Self {
+        let (done, written) = oneshot::channel();
+        writer.submit(record, move || _ = done.send(()));
+        Self { written, deadline: None }
+    }
+
+    /// Ready once the write has returned, or the disk has been waited for long enough.
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if Pin::new(&mut self.written).poll(cx).is_ready() {
+            return Poll::Ready(());
+        }
+        self.deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(Writer::STALLED_AFTER))).as_mut().poll(cx)
     }
 }
 

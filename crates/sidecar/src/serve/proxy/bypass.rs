@@ -4,15 +4,19 @@
 //! has to wait for the engine lends its `Download` here, and gets it back for the ending. hyper still writes the head
 //! and the last chunk, and watches for the client's leaving. It keeps no count of chunks, so ours can go between.
 
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
 use super::download::Download;
+
+const LEAVING_CHECK: Duration = Duration::from_millis(100);
 
 /// A client's socket, as hyper and the fast path share it. They run on one task, so the lock is never contended.
 #[derive(Clone)]
@@ -21,6 +25,8 @@ pub(crate) struct Bypass(Arc<Mutex<Inner>>);
 struct Inner {
     socket: TcpStream,
     lent: Option<Lent>,
+    /// Whether hyper's last read found nothing. It is then woken by the client's leaving.
+    hyper_awaits_input: bool,
 }
 
 struct Lent {
@@ -44,14 +50,14 @@ pub(super) struct Loan(Bypass);
 
 impl Bypass {
     pub(crate) fn new(socket: TcpStream) -> Self {
-        Self(Arc::new(Mutex::new(Inner { socket, lent: None })))
+        Self(Arc::new(Mutex::new(Inner { socket, lent: None, hyper_awaits_input: false })))
     }
 
     /// Passes on the events of a lent download. The connection's task polls this after hyper, each time that it wakes.
     /// Ready when the download is to be returned. hyper must then be polled at once: if it saw the client leave first,
     /// a response that the engine has ended would be recorded as aborted.
     pub(crate) fn poll_events(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Inner { socket, lent: Some(Lent { download, stage, response }) } = &mut *self.inner() else {
+        let Inner { socket, lent: Some(Lent { download, stage, response }), .. } = &mut *self.inner() else {
             return Poll::Pending;
         };
         loop {
@@ -74,6 +80,21 @@ impl Bypass {
                     0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                     count => *stage = Stage::Writing(gone + count),
                 },
+            }
+        }
+    }
+
+    /// Ready once the client has left without hyper's noticing. hyper stops reading while it holds bytes that came
+    /// after a request, such as a stray CRLF or the next request. Poll this after each poll of hyper.
+    pub(crate) async fn left_unnoticed(&self) {
+        loop {
+            poll_fn(|_| if self.inner().hyper_awaits_input { Poll::Pending } else { Poll::Ready(()) }).await;
+            // A socket with unread bytes is always readable, so its closing cannot be waited for, only looked up.
+            Box::pin(tokio::time::sleep(LEAVING_CHECK)).await;
+            let inner = self.inner();
+            let readiness = pin!(inner.socket.ready(Interest::READABLE)).poll(&mut Context::from_waker(Waker::noop()));
+            if matches!(readiness, Poll::Ready(Ok(ready)) if ready.is_read_closed()) {
+                return;
             }
         }
     }
@@ -122,7 +143,10 @@ fn frame(data: &mut Vec<u8>) {
 
 impl AsyncRead for Bypass {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.inner().socket).poll_read(cx, buffer)
+        let inner = &mut *self.inner();
+        let read = Pin::new(&mut inner.socket).poll_read(cx, buffer);
+        inner.hyper_awaits_input = read.is_pending();
+        read
     }
 }
 

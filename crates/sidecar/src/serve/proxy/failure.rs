@@ -18,6 +18,7 @@ pub(crate) enum Failure {
     /// The client left, or broke HTTP, within the body.
     IncompleteRequest,
     NotAPath,
+    LeavesBasePath,
     /// The core refuses it, under `strict`.
     Refused(Refusal),
 }
@@ -35,6 +36,7 @@ impl Failure {
             Self::OutOfDescriptors => (503, "has run out of file descriptors; try again shortly".into()),
             Self::RequestTimeout => (408, "did not get the whole request within request_timeout".into()),
             Self::IncompleteRequest => (400, "could not read the request's body to its end".into()),
+            Self::LeavesBasePath => (400, "forwards no path with a `..` segment".into()),
             Self::NotAPath => (400, "forwards only requests whose target is a path".into()),
         };
         let kind = if code < 500 { "invalid_request_error" } else { "server_error" };

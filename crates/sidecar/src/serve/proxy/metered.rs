@@ -19,6 +19,7 @@ use super::headers;
 use super::recorder::Recorder;
 use crate::serve::client::Client;
 use crate::serve::discovery::EngineSnapshot;
+use crate::serve::sinks::JournalWrite;
 
 /// Room for what the accounting adds, so that a buffer is allocated once.
 const ADDED_BYTES: usize = 512;
@@ -27,10 +28,17 @@ const ADDED_BYTES: usize = 512;
 ///
 /// `forward` calls `begin` and `await_discovery`. The `Upload` then calls the `request_*` methods, and the `Download`
 /// the `response_*` methods and `finish`. While `is_counting`, only `poll_count` may be called.
-pub(super) struct MeteredRequest(State);
+/// While `is_journaling`, no output may go to the client.
+#[derive(Default)]
+pub(super) struct MeteredRequest {
+    state: State,
+    journal_write: Option<JournalWrite>,
+}
 
+#[derive(Default)]
 enum State {
     /// The route is not metered, so bytes pass unchanged.
+    #[default]
     Unmetered,
     Open(Box<Open>),
     Finished(HeadEdits),
@@ -58,15 +66,15 @@ struct Open {
 impl MeteredRequest {
     pub(super) fn begin(shared: &Arc<Shared>, head: &Parts, client: &Arc<Client>) -> Self {
         let (start, snapshot) = (clock::start(), shared.discovery.current());
-        let Some(exchange) = begin_exchange(&snapshot, start, head) else { return Self(State::Unmetered) };
+        let Some(exchange) = begin_exchange(&snapshot, start, head) else { return Self::default() };
         let recorder = Recorder { shared: shared.clone(), client: client.clone(), stream: None };
         let open = Open { exchange, start, snapshot, recorder, counting: None, estimated: false, client_left: false };
-        Self(State::Open(Box::new(open)))
+        Self { state: State::Open(Box::new(open)), journal_write: None }
     }
 
     /// Waits for a discovery or for a tokenizer to load, if this request needs one, and begins again with the result.
     pub(super) async fn await_discovery(&mut self, head: &Parts) {
-        if let State::Open(open) = &mut self.0
+        if let State::Open(open) = &mut self.state
             && let Some(better) =
                 open.recorder.shared.discovery.await_discovery(&open.snapshot, open.exchange.api()).await
             && let Some(exchange) = begin_exchange(&better, open.start, head)
@@ -76,7 +84,7 @@ impl MeteredRequest {
     }
 
     pub(super) fn exchange(&self) -> Option<&Exchange> {
-        if let State::Open(open) = &self.0 { Some(&open.exchange) } else { None }
+        if let State::Open(open) = &self.state { Some(&open.exchange) } else { None }
     }
 
     /// Fails if `strict` refuses the request.
@@ -85,30 +93,30 @@ impl MeteredRequest {
     }
 
     pub(super) fn request_bytes(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
-        let State::Open(open) = &mut self.0 else { return out.extend_from_slice(bytes) };
+        let State::Open(open) = &mut self.state else { return out.extend_from_slice(bytes) };
         out.reserve(bytes.len() + ADDED_BYTES);
         open.exchange.request_bytes(bytes, out);
     }
 
     pub(super) fn request_end(&mut self, out: &mut Vec<u8>) {
-        let State::Open(open) = &mut self.0 else { return };
+        let State::Open(open) = &mut self.state else { return };
         open.exchange.request_end(out);
     }
 
     pub(super) fn request_sent(&mut self) {
-        let State::Open(open) = &mut self.0 else { return };
+        let State::Open(open) = &mut self.state else { return };
         open.exchange.request_sent(now());
     }
 
     /// If the client left within its body, the record says `aborted`, whatever response follows.
     pub(super) fn request_failed(&mut self, failure: &Failure) {
-        if let (State::Open(open), Failure::IncompleteRequest) = (&mut self.0, failure) {
+        if let (State::Open(open), Failure::IncompleteRequest) = (&mut self.state, failure) {
             open.client_left = true;
         }
     }
 
     pub(super) fn response_head(&mut self, status: StatusCode, head: &HeaderMap) -> Option<ResponsePlan> {
-        let State::Open(open) = &mut self.0 else { return None };
+        let State::Open(open) = &mut self.state else { return None };
         if open.client_left {
             return None;
         }
@@ -120,35 +128,34 @@ impl MeteredRequest {
     }
 
     pub(super) fn response_bytes(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
-        let State::Open(open) = &mut self.0 else { return out.extend_from_slice(bytes) };
+        let State::Open(_) = self.state else { return out.extend_from_slice(bytes) };
         out.reserve(bytes.len() + ADDED_BYTES);
-        open.step(|exchange, now| exchange.response_bytes(now, bytes, out));
+        self.step(|exchange, now| exchange.response_bytes(now, bytes, out));
     }
 
     pub(super) fn response_end(&mut self, out: &mut Vec<u8>) {
-        let State::Open(open) = &mut self.0 else { return };
-        open.step(|exchange, now| exchange.response_end(now, out));
+        self.step(|exchange, now| exchange.response_end(now, out));
     }
 
     pub(super) fn is_counting(&self) -> bool {
-        matches!(&self.0, State::Open(open) if open.counting.is_some())
+        matches!(&self.state, State::Open(open) if open.counting.is_some())
     }
 
     /// Ready once the tokenizer is done. What the exchange held back for its counts is then in `out`.
     pub(super) fn poll_count(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<()> {
-        if let State::Open(open) = &mut self.0
+        if let State::Open(open) = &mut self.state
             && let Some(job) = &mut open.counting
         {
             let (reasoning, answer) = ready!(Pin::new(job).poll(cx)).unwrap_or_default();
             open.counting = None;
-            open.step(|exchange, now| exchange.counted(now, reasoning, answer, out));
+            self.step(|exchange, now| exchange.counted(now, reasoning, answer, out));
         }
         Poll::Ready(())
     }
 
     /// Starts counting the text of a response that has no usage. `false` if there is no such text, or no tokenizer.
     pub(super) fn start_estimate(&mut self) -> bool {
-        if let State::Open(open) = &mut self.0
+        if let State::Open(open) = &mut self.state
             && !mem::replace(&mut open.estimated, true)
         {
             open.start_count(open.exchange.unfinished_text());
@@ -157,19 +164,57 @@ impl MeteredRequest {
     }
 
     pub(super) fn finish(&mut self, ending: Ending) {
-        let State::Open(open) = mem::replace(&mut self.0, State::Unmetered) else { return };
+        let State::Open(open) = mem::take(&mut self.state) else { return };
         let Open { exchange, mut recorder, client_left, .. } = *open;
-        self.0 = State::Finished(HeadEdits::of(&exchange));
+        self.state = State::Finished(HeadEdits::of(&exchange));
         if let Some(finished) = exchange.finish(now(), if client_left { Ending::ClientLeft } else { ending }) {
-            recorder.record(&finished);
+            self.journal_write = recorder.record(&finished);
         }
     }
 
+    pub(super) fn is_journaling(&self) -> bool {
+        self.journal_write.is_some()
+    }
+
+    pub(super) fn poll_journal(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(write) = &mut self.journal_write {
+            ready!(write.poll(cx));
+            self.journal_write = None;
+        }
+        Poll::Ready(())
+    }
+
+    /// Notes that the response's body was dropped. `true` if the client has left and the record is still to be made.
+    pub(super) fn client_left(&mut self) -> bool {
+        let State::Open(open) = &mut self.state else { return false };
+        !open.recorder.client.admission.is_cut_off()
+            && !open.exchange.is_answered()
+            && !mem::replace(&mut open.client_left, true)
+    }
+
     pub(super) fn take_head_edits(&mut self) -> HeadEdits {
-        match &mut self.0 {
+        match &mut self.state {
             State::Unmetered => HeadEdits::default(),
             State::Open(open) => HeadEdits::of(&open.exchange),
             State::Finished(edits) => mem::take(edits),
+        }
+    }
+
+    /// Advances the response, then does what the exchange may ask for after any step: a count of text, or the record.
+    fn step(&mut self, advance: impl FnOnce(&mut Exchange, Duration)) {
+        let State::Open(open) = &mut self.state else { return };
+        let now = now();
+        advance(&mut open.exchange, now);
+        if let Some(stream) = &mut open.recorder.stream {
+            stream.token_events(now, open.exchange.token_events());
+        }
+        if open.snapshot.tokenizer.is_some() {
+            open.start_count(open.exchange.text_to_count());
+        }
+        if open.exchange.is_answered()
+            && let Some(finished) = open.exchange.finish_early(now)
+        {
+            self.journal_write = open.recorder.record(&finished);
         }
     }
 }
@@ -177,14 +222,14 @@ impl MeteredRequest {
 /// hyper drops a request's future or its response's body when the client leaves, and so does a shutdown.
 impl Drop for MeteredRequest {
     fn drop(&mut self) {
-        let State::Open(open) = &self.0 else { return };
+        let State::Open(open) = &self.state else { return };
         if open.recorder.client.admission.is_cut_off() {
             return self.finish(Ending::Broken);
         }
         if !(self.is_counting() || self.start_estimate()) {
             return self.finish(Ending::ClientLeft);
         }
-        let mut rest = Self(mem::replace(&mut self.0, State::Unmetered));
+        let mut rest = mem::take(self);
         tokio::spawn(async move {
             while rest.is_counting() || rest.start_estimate() {
                 poll_fn(|cx| rest.poll_count(cx, &mut Vec::new())).await;
@@ -201,23 +246,6 @@ impl HeadEdits {
 }
 
 impl Open {
-    /// Advances the response, then does what the exchange may ask for after any step: a count of text, or the record.
-    fn step(&mut self, advance: impl FnOnce(&mut Exchange, Duration)) {
-        let now = now();
-        advance(&mut self.exchange, now);
-        if let Some(stream) = &mut self.recorder.stream {
-            stream.token_events(now, self.exchange.token_events());
-        }
-        if self.snapshot.tokenizer.is_some() {
-            self.start_count(self.exchange.text_to_count());
-        }
-        if self.exchange.is_answered()
-            && let Some(finished) = self.exchange.finish_early(now)
-        {
-            self.recorder.record(&finished);
-        }
-    }
-
     fn start_count(&mut self, text: Option<TextToCount>) {
         if let (Some(text), Some(tokenizer)) = (text, self.snapshot.tokenizer.clone()) {
             let count = move || (tokenizer.count(&text.reasoning), tokenizer.count(&text.answer));

@@ -8,10 +8,12 @@ mod buffers;
 mod bypass;
 mod clock;
 mod context;
+mod decoder;
 mod download;
 mod failure;
 mod headers;
 mod metered;
+mod paths;
 mod recorder;
 mod reply;
 mod tunnel;
@@ -68,7 +70,7 @@ pub(super) fn forward(
             Err(failure) => {
                 proxy.shared.report(&failure);
                 upload.discard_rest();
-                reply::from_failure(failure, metered, guard)
+                reply::from_failure(failure, metered, guard).await
             }
         })
     }
@@ -84,6 +86,9 @@ async fn send(
 ) -> Result<(Connection, ResponseHead), Failure> {
     if head.method == Method::CONNECT || !head.uri.path().starts_with('/') {
         return Err(Failure::NotAPath);
+    }
+    if proxy.shared.upstream.url.has_base_path() && paths::has_parent_segment(head.uri.path()) {
+        return Err(Failure::LeavesBasePath);
     }
     upload.prepare(&proxy.shared, head, stated_length, metered).await?;
     if let Some(mut connection) = proxy.pool.take() {

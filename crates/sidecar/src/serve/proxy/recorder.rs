@@ -7,6 +7,7 @@ use toktally_core::Finished;
 use super::context::Shared;
 use crate::metrics::Stream;
 use crate::serve::client::Client;
+use crate::serve::sinks::JournalWrite;
 
 pub(super) struct Recorder {
     pub(super) shared: Arc<Shared>,
@@ -17,9 +18,9 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn record(&mut self, finished: &Finished) {
+    pub(super) fn record(&mut self, finished: &Finished) -> Option<JournalWrite> {
         self.shared.sinks.metrics.observe(finished, self.stream.take());
-        self.shared.sinks.append(&finished.record);
         self.shared.discovery.observe(&finished.record);
+        self.shared.sinks.append(&finished.record)
     }
 }

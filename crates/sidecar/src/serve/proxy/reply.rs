@@ -49,7 +49,7 @@ pub(super) async fn from_engine(
 ) -> Response<Reply> {
     let ResponseHead { mut status, mut headers, length, .. } = head;
     let is_stream = headers::is_event_stream(&headers);
-    let plan = download.metered.response_head(status, &headers);
+    let plan = download.begin(status, &headers);
     headers::strip_response(&mut headers, &download.proxy.shared.upstream.url);
     // hyper never polls a body that it knows to be empty, and the record must not wait for that.
     while length == Length::Exact(0) && download.ending().is_none() {
@@ -77,7 +77,8 @@ pub(super) async fn from_engine(
             // An assembled reply that has turned into an error is whole, even if the engine's stream was not.
             let is_whole = |ending| ending == Ending::Clean || (plan.assembles && !status.is_success());
             if download.ending().is_some_and(is_whole) && download.trailers.is_none() {
-                return response(status, headers, Source::Whole(download.out), Backlog::new(guard, reservation));
+                let body = Source::Whole(std::mem::take(&mut download.out));
+                return response(status, headers, body, Backlog::new(guard, reservation));
             }
         }
     }
@@ -86,7 +87,11 @@ pub(super) async fn from_engine(
 }
 
 /// Our own answer, when there is none from the engine.
-pub(super) fn from_failure(failure: Failure, mut metered: MeteredRequest, guard: RequestGuard) -> Response<Reply> {
+pub(super) async fn from_failure(
+    failure: Failure,
+    mut metered: MeteredRequest,
+    guard: RequestGuard,
+) -> Response<Reply> {
     metered.request_failed(&failure);
     let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
     if matches!(failure, Failure::RequestTimeout) && guard.is_http1() {
@@ -98,6 +103,7 @@ pub(super) fn from_failure(failure: Failure, mut metered: MeteredRequest, guard:
     }
     metered.response_head(status, &HeaderMap::new());
     metered.finish(Ending::Clean);
+    poll_fn(|cx| metered.poll_journal(cx)).await;
     whole(status, headers, body.into_bytes(), guard)
 }
 

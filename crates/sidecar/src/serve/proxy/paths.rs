@@ -1,0 +1,26 @@
+//! What the sidecar decides from a request's path alone.
+
+use percent_encoding::percent_decode;
+
+/// Whether some server could read `path` as going up a level. Those behind us differ: some undo percent-escapes, two
+/// in a row may each do so, some take a backslash for a slash, and some ignore what follows a semicolon.
+pub(super) fn has_parent_segment(path: &str) -> bool {
+    let once: Vec<u8> = percent_decode(path.as_bytes()).collect();
+    let twice: Vec<u8> = percent_decode(&once).collect();
+    twice.split(|byte| b"/\\;?#\0".contains(byte)).any(|segment| segment.trim_ascii() == b"..")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parent_segment_is_found_however_it_is_spelt() {
+        for path in ["/../a", "/a/..", "/%2e%2E/a", "/.%2e%2fa", "/%252e%252e/a", "/..\\a", "/a%5c..", "/..;x/a"] {
+            assert!(has_parent_segment(path), "{path}");
+        }
+        for path in ["/", "/./a", "//a", "/a..b", "/.../a", "/v1/models/org%2Fname..v2"] {
+            assert!(!has_parent_segment(path), "{path}");
+        }
+    }
+}
