@@ -115,7 +115,7 @@ async fn a_stream_gives_the_same_bytes_ending_and_counts_on_both_paths() {
 
 /// The two paths differ in one thing on the wire: hyper writes a chunk's size in capitals.
 #[test]
-fn an_event_that_had_to_be_waited_for_takes_the_fast_path() {
+fn an_event_that_had_to_be_waited_for_is_written_directly() {
     let rig = Rig::start(&[]);
     let event = format!(":{}\n\n", "x".repeat(0xAB - 3));
     let gates = [Gate::default(), Gate::default()];
@@ -133,7 +133,7 @@ fn an_event_that_had_to_be_waited_for_takes_the_fast_path() {
 }
 
 #[test]
-fn a_stream_that_is_not_sent_in_chunks_gets_no_chunk_from_the_fast_path() {
+fn a_stream_that_is_not_sent_in_chunks_gets_no_directly_written_chunk() {
     let rig = Rig::start(&[]);
     let old = head("/events", 0).replace("HTTP/1.1", "HTTP/1.0");
     for (request, script) in

@@ -14,12 +14,12 @@ use tokio::net::TcpStream;
 
 use super::client::Client;
 use super::poll_when_woken::PollWhenWoken;
-use super::proxy::{self, Bypass, Proxy};
+use super::proxy::{self, Proxy, SharedSocket};
 
 const STREAMS_PER_CONNECTION: u32 = 1024;
 
 pub(super) fn serve(client: Arc<Client>, stream: TcpStream, proxy: Arc<Proxy>) -> impl Future<Output = ()> {
-    let socket = Bypass::new(stream);
+    let socket = SharedSocket::new(stream);
     // Boxed, so that what the task needs for a token lies close together.
     let mut with_hyper = PollWhenWoken::new(Box::pin(serve_with_hyper(client, socket.clone(), proxy)));
     poll_fn(move |cx| {
@@ -33,7 +33,7 @@ pub(super) fn serve(client: Arc<Client>, stream: TcpStream, proxy: Arc<Proxy>) -
     })
 }
 
-async fn serve_with_hyper(client: Arc<Client>, socket: Bypass, proxy: Arc<Proxy>) {
+async fn serve_with_hyper(client: Arc<Client>, socket: SharedSocket, proxy: Arc<Proxy>) {
     let (timeout, header_bytes) = (proxy.shared.request_timeout, proxy.shared.max_header_bytes);
     let mut builder = auto::Builder::new(TokioExecutor::new());
     // With writev, hyper keeps our chunks until they are written, which `Backlog` relies on.

@@ -61,7 +61,7 @@ impl Sidecar {
             upstream: upstream.clone(),
             discovery: SharedMonitor::new(EngineSnapshot::new(meter, tokenizer)),
             sinks: Sinks::open(&config)?,
-            buffers: Arc::default(),
+            body_budget: Arc::default(),
             request_timeout: config.request_timeout,
             max_header_bytes: config.max_header_bytes,
         });

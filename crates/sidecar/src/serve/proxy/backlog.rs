@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use bytes::Buf;
 
-use super::buffers::Reservation;
+use super::body_budget::Reservation;
 use crate::serve::client::RequestGuard;
 
 pub(super) struct Backlog(Arc<Inner>);

@@ -1,4 +1,4 @@
-//! The fast path to an HTTP/1.1 client: a stream's events are written to its socket past hyper.
+//! The hyper bypass: a stream's events are written directly to an HTTP/1.1 client's socket.
 //!
 //! Tokens come one at a time, and a turn of hyper's loop for each costs more than the accounting. So a `Reply` that
 //! has to wait for the engine lends its `Download` here, and gets it back for the ending. hyper still writes the head
@@ -18,9 +18,9 @@ use super::download::Download;
 
 const LEAVING_CHECK: Duration = Duration::from_millis(100);
 
-/// A client's socket, as hyper and the fast path share it. They run on one task, so the lock is never contended.
+/// A client's socket, which hyper and the direct writes share. They run on one task, so the lock is never contended.
 #[derive(Clone)]
-pub(crate) struct Bypass(Arc<Mutex<Inner>>);
+pub(crate) struct SharedSocket(Arc<Mutex<Inner>>);
 
 struct Inner {
     socket: TcpStream,
@@ -46,9 +46,9 @@ enum Stage {
 }
 
 /// A response's claim on the download that it has lent. Dropping it drops the download.
-pub(super) struct Loan(Bypass);
+pub(super) struct Loan(SharedSocket);
 
-impl Bypass {
+impl SharedSocket {
     pub(crate) fn new(socket: TcpStream) -> Self {
         Self(Arc::new(Mutex::new(Inner { socket, lent: None, hyper_awaits_input: false })))
     }
@@ -141,7 +141,7 @@ fn frame(data: &mut Vec<u8>) {
     }
 }
 
-impl AsyncRead for Bypass {
+impl AsyncRead for SharedSocket {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let inner = &mut *self.inner();
         let read = Pin::new(&mut inner.socket).poll_read(cx, buffer);
@@ -150,7 +150,7 @@ impl AsyncRead for Bypass {
     }
 }
 
-impl AsyncWrite for Bypass {
+impl AsyncWrite for SharedSocket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.inner().socket).poll_write(cx, bytes)
     }
@@ -167,7 +167,7 @@ impl AsyncWrite for Bypass {
         true
     }
 
-    /// A socket has nothing to flush.
+    /// hyper flushes once it has written all that it held, so direct writes can begin here.
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         if let Some(Lent { stage: stage @ Stage::AwaitingFlush, .. }) = &mut self.inner().lent {
             *stage = Stage::Reading;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use toktally_upstream::{Pool, Upstream};
 
-use super::buffers::BufferPool;
+use super::body_budget::BodyBudget;
 use super::failure::Failure;
 use crate::serve::discovery::SharedMonitor;
 use crate::serve::logging::Throttle;
@@ -16,7 +16,7 @@ pub(crate) struct Shared {
     pub(crate) upstream: Arc<Upstream>,
     pub(crate) discovery: Arc<SharedMonitor>,
     pub(crate) sinks: Sinks,
-    pub(crate) buffers: Arc<BufferPool>,
+    pub(crate) body_budget: Arc<BodyBudget>,
     pub(crate) request_timeout: Duration,
     pub(crate) max_header_bytes: usize,
 }

@@ -21,7 +21,7 @@ use super::upload::Upload;
 /// How long the rest of a finished response is read for its usage, after the client has left.
 const READ_ON_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Its owner, a `Reply` or the `Bypass`, calls `poll_step` and takes `out`, in turns, until there is an `ending`.
+/// Its owner, a `Reply` or the `SharedSocket`, calls `poll_step` and takes `out`, in turns, until there is an `ending`.
 /// Dropping it closes the connection, which is what makes the engine stop generating.
 pub(super) struct Download {
     pub(super) proxy: Arc<Proxy>,
@@ -32,6 +32,7 @@ pub(super) struct Download {
     stage: Stage,
     request: RequestBody,
     decoder: Option<Box<Decoder>>,
+    has_client: bool,
 }
 
 enum Stage {
@@ -75,6 +76,7 @@ impl Download {
             stage: Stage::Reading(connection),
             request,
             decoder: None,
+            has_client: true,
         }
     }
 
@@ -119,7 +121,7 @@ impl Download {
         let mut unused = Vec::new();
         let only_reads = self.decoder.as_ref().is_some_and(|decoder| decoder.only_reads);
         let edited = if only_reads { &mut unused } else { &mut self.out };
-        if self.metered.is_counting() {
+        if self.metered.awaits_tokenizer() {
             return self.metered.poll_count(cx, edited);
         }
         if let Some(decoder) = self.decoder.as_mut().filter(|decoder| decoder.has_more()) {
@@ -182,10 +184,10 @@ impl Download {
 
     /// Takes what the engine has already sent. Waits for more only if generation is over and the usage is to come.
     fn poll_without_client(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        while self.metered.exchange().is_some_and(|exchange| !exchange.is_answered()) {
+        while self.metered.awaits_record() {
             self.out.clear();
             if self.poll_step(cx).is_pending() {
-                let waits_for_engine = !self.metered.is_counting() && coop::has_budget_remaining();
+                let waits_for_engine = !self.metered.awaits_tokenizer() && coop::has_budget_remaining();
                 return if waits_for_engine { Poll::Ready(()) } else { Poll::Pending };
             }
         }
@@ -206,7 +208,7 @@ impl Download {
 /// A client that leaves pays for what the engine has made, even if it has not read it.
 impl Drop for Download {
     fn drop(&mut self) {
-        if self.metered.client_left() {
+        if self.has_client && self.metered.awaits_record() {
             let mut rest = Self {
                 proxy: self.proxy.clone(),
                 metered: mem::take(&mut self.metered),
@@ -215,6 +217,7 @@ impl Drop for Download {
                 stage: mem::replace(&mut self.stage, Stage::Ended(Ending::ClientLeft)),
                 request: mem::replace(&mut self.request, RequestBody::Abandoned),
                 decoder: self.decoder.take(),
+                has_client: false,
             };
             tokio::spawn(tokio::time::timeout(READ_ON_TIMEOUT, poll_fn(move |cx| rest.poll_without_client(cx))));
         }

@@ -27,7 +27,7 @@ const ADDED_BYTES: usize = 512;
 /// The accounting of one request. It leaves exactly one record, even if it is dropped half-way.
 ///
 /// `forward` calls `begin` and `await_discovery`. The `Upload` then calls the `request_*` methods, and the `Download`
-/// the `response_*` methods and `finish`. While `is_counting`, only `poll_count` may be called.
+/// the `response_*` methods and `finish`. While `awaits_tokenizer`, only `poll_count` may be called.
 /// While `is_journaling`, no output may go to the client.
 #[derive(Default)]
 pub(super) struct MeteredRequest {
@@ -60,7 +60,7 @@ struct Open {
     counting: Option<JoinHandle<(u64, u64)>>,
     /// The text of a response without usage is counted once at most.
     estimated: bool,
-    client_left: bool,
+    left_during_upload: bool,
 }
 
 impl MeteredRequest {
@@ -68,7 +68,8 @@ impl MeteredRequest {
         let (start, snapshot) = (clock::start(), shared.discovery.current());
         let Some(exchange) = begin_exchange(&snapshot, start, head) else { return Self::default() };
         let recorder = Recorder { shared: shared.clone(), client: client.clone(), stream: None };
-        let open = Open { exchange, start, snapshot, recorder, counting: None, estimated: false, client_left: false };
+        let open =
+            Open { exchange, start, snapshot, recorder, counting: None, estimated: false, left_during_upload: false };
         Self { state: State::Open(Box::new(open)), journal_write: None }
     }
 
@@ -87,8 +88,7 @@ impl MeteredRequest {
         if let State::Open(open) = &self.state { Some(&open.exchange) } else { None }
     }
 
-    /// Fails if `strict` refuses the request.
-    pub(super) fn check(&self) -> Result<(), Failure> {
+    pub(super) fn refuse_if_strict(&self) -> Result<(), Failure> {
         self.exchange().and_then(Exchange::refusal).map_or(Ok(()), |refusal| Err(Failure::Refused(refusal)))
     }
 
@@ -111,13 +111,13 @@ impl MeteredRequest {
     /// If the client left within its body, the record says `aborted`, whatever response follows.
     pub(super) fn request_failed(&mut self, failure: &Failure) {
         if let (State::Open(open), Failure::IncompleteRequest) = (&mut self.state, failure) {
-            open.client_left = true;
+            open.left_during_upload = true;
         }
     }
 
     pub(super) fn response_head(&mut self, status: StatusCode, head: &HeaderMap) -> Option<ResponsePlan> {
         let State::Open(open) = &mut self.state else { return None };
-        if open.client_left {
+        if open.left_during_upload {
             return None;
         }
         let plan = open.exchange.response_head(now(), status.as_u16(), |name| headers::text(head, name));
@@ -137,7 +137,7 @@ impl MeteredRequest {
         self.step(|exchange, now| exchange.response_end(now, out));
     }
 
-    pub(super) fn is_counting(&self) -> bool {
+    pub(super) fn awaits_tokenizer(&self) -> bool {
         matches!(&self.state, State::Open(open) if open.counting.is_some())
     }
 
@@ -160,14 +160,14 @@ impl MeteredRequest {
         {
             open.start_count(open.exchange.unfinished_text());
         }
-        self.is_counting()
+        self.awaits_tokenizer()
     }
 
     pub(super) fn finish(&mut self, ending: Ending) {
         let State::Open(open) = mem::take(&mut self.state) else { return };
-        let Open { exchange, mut recorder, client_left, .. } = *open;
+        let Open { exchange, mut recorder, left_during_upload, .. } = *open;
         self.state = State::Finished(HeadEdits::of(&exchange));
-        if let Some(finished) = exchange.finish(now(), if client_left { Ending::ClientLeft } else { ending }) {
+        if let Some(finished) = exchange.finish(now(), if left_during_upload { Ending::ClientLeft } else { ending }) {
             self.journal_write = recorder.record(&finished);
         }
     }
@@ -184,12 +184,10 @@ impl MeteredRequest {
         Poll::Ready(())
     }
 
-    /// Notes that the response's body was dropped. `true` if the client has left and the record is still to be made.
-    pub(super) fn client_left(&mut self) -> bool {
-        let State::Open(open) = &mut self.state else { return false };
-        !open.recorder.client.admission.is_cut_off()
-            && !open.exchange.is_answered()
-            && !mem::replace(&mut open.client_left, true)
+    /// Whether the record is still to be made, and no shutdown forbids waiting for it.
+    pub(super) fn awaits_record(&self) -> bool {
+        matches!(&self.state, State::Open(open)
+            if !open.exchange.is_answered() && !open.recorder.client.admission.is_cut_off())
     }
 
     pub(super) fn take_head_edits(&mut self) -> HeadEdits {
@@ -226,12 +224,12 @@ impl Drop for MeteredRequest {
         if open.recorder.client.admission.is_cut_off() {
             return self.finish(Ending::Broken);
         }
-        if !(self.is_counting() || self.start_estimate()) {
+        if !(self.awaits_tokenizer() || self.start_estimate()) {
             return self.finish(Ending::ClientLeft);
         }
         let mut rest = mem::take(self);
         tokio::spawn(async move {
-            while rest.is_counting() || rest.start_estimate() {
+            while rest.awaits_tokenizer() || rest.start_estimate() {
                 poll_fn(|cx| rest.poll_count(cx, &mut Vec::new())).await;
             }
             rest.finish(Ending::ClientLeft);

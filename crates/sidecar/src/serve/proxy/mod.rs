@@ -4,7 +4,7 @@
 //! and a `Reply` gives it to hyper. The bytes pass through the `MeteredRequest`, which holds the core's `Exchange`.
 
 mod backlog;
-mod buffers;
+mod body_budget;
 mod bypass;
 mod clock;
 mod context;
@@ -30,7 +30,7 @@ use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use toktally_upstream::{Connection, ResponseHead};
 
-pub(super) use self::bypass::Bypass;
+pub(super) use self::bypass::SharedSocket;
 pub(super) use self::context::{Proxy, Shared};
 use self::download::Download;
 pub(super) use self::failure::{Failure, is_out_of_descriptors};
@@ -39,13 +39,13 @@ use self::reply::Reply;
 use self::upload::Upload;
 use super::client::RequestGuard;
 
-/// Answers one request. Only a request over HTTP/1.1 has a `bypass`.
+/// Answers one request. Only a request over HTTP/1.1 has a socket with which to `bypass` hyper.
 /// Metering begins before the future is polled, so that a request which is dropped at once has a record too.
 pub(super) fn forward(
     proxy: Arc<Proxy>,
     request: Request<Incoming>,
     guard: RequestGuard,
-    bypass: Option<Bypass>,
+    bypass: Option<SharedSocket>,
 ) -> impl Future<Output = Result<Response<Reply>, Infallible>> {
     let (mut head, body) = request.into_parts();
     let hop = headers::strip_request(&mut head.headers);

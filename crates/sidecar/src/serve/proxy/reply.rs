@@ -12,7 +12,7 @@ use toktally_core::{Ending, Exchange};
 use toktally_upstream::{Length, ResponseHead};
 
 use super::backlog::{Backlog, Chunk};
-use super::bypass::{Bypass, Loan};
+use super::bypass::{Loan, SharedSocket};
 use super::download::Download;
 use super::failure::Failure;
 use super::headers;
@@ -35,8 +35,8 @@ pub(crate) struct Reply {
 #[allow(clippy::large_enum_variant, reason = "a box would cost each response an allocation")]
 enum Source {
     Whole(Vec<u8>),
-    /// With a `Bypass`, the download is lent to it as soon as it has to wait for the engine.
-    Download(Download, Option<Bypass>),
+    /// With a socket, the download is lent to it for direct writes as soon as it has to wait for the engine.
+    Download(Download, Option<SharedSocket>),
     Lent(Loan),
 }
 
@@ -45,7 +45,7 @@ pub(super) async fn from_engine(
     mut download: Download,
     head: ResponseHead,
     guard: RequestGuard,
-    bypass: Option<Bypass>,
+    bypass: Option<SharedSocket>,
 ) -> Response<Reply> {
     let ResponseHead { mut status, mut headers, length, .. } = head;
     let is_stream = headers::is_event_stream(&headers);
@@ -62,7 +62,7 @@ pub(super) async fn from_engine(
             headers.remove(CONTENT_ENCODING);
         }
         if plan.assembles || !(is_stream || download.metered.exchange().is_some_and(Exchange::is_stream)) {
-            let room = reservation.insert(download.proxy.shared.buffers.reserve());
+            let room = reservation.insert(download.proxy.shared.body_budget.reserve());
             while download.ending().is_none() && (download.is_finishing() || room.grow_to(download.out.len())) {
                 poll_fn(|cx| download.poll_step(cx)).await;
             }

@@ -15,7 +15,7 @@ use tokio::time::{Instant, Sleep};
 use toktally_core::Exchange;
 use toktally_upstream::{Length, Socket, write_headers};
 
-use super::buffers::Reservation;
+use super::body_budget::Reservation;
 use super::context::Shared;
 use super::failure::Failure;
 use super::headers;
@@ -81,7 +81,7 @@ impl Upload {
         stated_length: bool,
         metered: &mut MeteredRequest,
     ) -> Result<(), Failure> {
-        metered.check()?;
+        metered.refuse_if_strict()?;
         let size =
             self.body.as_ref().and_then(|body| if body.is_end_stream() { Some(0) } else { body.size_hint().exact() });
         let rewrites = metered.exchange().is_some_and(Exchange::rewrites_request);
@@ -112,7 +112,8 @@ impl Upload {
     /// Audio is never held: an upload may be long, and the engine can read it as it comes.
     fn can_hold(&mut self, shared: &Shared, head: &Parts, size: u64) -> bool {
         !headers::has_content_type(&head.headers, "multipart/")
-            && usize::try_from(size).is_ok_and(|size| self.reservation.insert(shared.buffers.reserve()).grow_to(size))
+            && usize::try_from(size)
+                .is_ok_and(|size| self.reservation.insert(shared.body_budget.reserve()).grow_to(size))
     }
 
     /// Ready once there is no more to do. A failed write is no error here: the response, or its lack, tells more.
@@ -201,7 +202,7 @@ impl Upload {
             self.body = None;
             metered.request_end(data);
         }
-        Poll::Ready(metered.check())
+        Poll::Ready(metered.refuse_if_strict())
     }
 
     fn frame(&mut self, data: &[u8]) {

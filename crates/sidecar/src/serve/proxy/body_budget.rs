@@ -6,20 +6,20 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 const BYTES_PER_BODY: usize = 4 << 20;
 const BYTES_IN_TOTAL: usize = 32 << 20;
 
-/// Only counts bytes. A body that finds no room is sent in chunks instead, and is counted all the same.
+/// A body that gets no reservation is sent in chunks instead. Its accounting is the same.
 #[derive(Default)]
-pub(crate) struct BufferPool {
+pub(crate) struct BodyBudget {
     used: AtomicUsize,
 }
 
-impl BufferPool {
+impl BodyBudget {
     pub(super) fn reserve(self: &Arc<Self>) -> Reservation {
-        Reservation { pool: self.clone(), bytes: 0 }
+        Reservation { budget: self.clone(), bytes: 0 }
     }
 }
 
 pub(super) struct Reservation {
-    pool: Arc<BufferPool>,
+    budget: Arc<BodyBudget>,
     bytes: usize,
 }
 
@@ -28,7 +28,7 @@ impl Reservation {
     pub(super) fn grow_to(&mut self, bytes: usize) -> bool {
         let more = bytes.saturating_sub(self.bytes);
         let with_more = |used: usize| Some(used + more).filter(|&used| used <= BYTES_IN_TOTAL);
-        let granted = bytes <= BYTES_PER_BODY && self.pool.used.fetch_update(Relaxed, Relaxed, with_more).is_ok();
+        let granted = bytes <= BYTES_PER_BODY && self.budget.used.fetch_update(Relaxed, Relaxed, with_more).is_ok();
         if granted {
             self.bytes += more;
         }
@@ -38,7 +38,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.pool.used.fetch_sub(self.bytes, Relaxed);
+        self.budget.used.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -48,14 +48,14 @@ mod tests {
 
     #[test]
     fn room_runs_out_and_comes_back() {
-        let pool = Arc::new(BufferPool::default());
-        assert!(!pool.reserve().grow_to(BYTES_PER_BODY + 1));
-        let mut reservations: Vec<_> = (0..BYTES_IN_TOTAL / BYTES_PER_BODY).map(|_| pool.reserve()).collect();
+        let budget = Arc::new(BodyBudget::default());
+        assert!(!budget.reserve().grow_to(BYTES_PER_BODY + 1));
+        let mut reservations: Vec<_> = (0..BYTES_IN_TOTAL / BYTES_PER_BODY).map(|_| budget.reserve()).collect();
         assert!(
             reservations.iter_mut().all(|reservation| reservation.grow_to(1) && reservation.grow_to(BYTES_PER_BODY))
         );
-        assert!(!pool.reserve().grow_to(1));
+        assert!(!budget.reserve().grow_to(1));
         reservations.pop();
-        assert!(pool.reserve().grow_to(BYTES_PER_BODY));
+        assert!(budget.reserve().grow_to(BYTES_PER_BODY));
     }
 }
