@@ -9,6 +9,7 @@ mod gate;
 mod install;
 mod js;
 mod kill_drill;
+mod ledger_bench;
 mod lint;
 mod live;
 mod oci;
@@ -40,6 +41,8 @@ enum Command {
     DemoEnvoy(demo_envoy::Args),
     /// Measure the sidecar under many streams and large inputs, and the core alone
     Bench(bench::Args),
+    /// Measure a ledger of 5 million records, and its migration
+    LedgerBench(ledger_bench::Args),
     /// Fuzz the core
     Fuzz(fuzz::Args),
     /// Run a long load with aborts and faults mixed in
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Command::Oci(args) => oci::run(args),
         Command::DemoEnvoy(args) => demo_envoy::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::LedgerBench(args) => ledger_bench::run(args),
         Command::Fuzz(args) => fuzz::run(args),
         Command::Soak(args) => soak::run(args),
         Command::KillDrill(args) => kill_drill::run(args),

@@ -94,6 +94,17 @@ fn write_usage(page: &mut Page, traffic: &Traffic) -> fmt::Result {
         }
     }
 
+    let mut family = page.counter(
+        "toktally_share_base_tokens_total",
+        "Prompt tokens of requests with a cached count, and completion tokens of those with a reasoning count",
+    )?;
+    for (&(api, model), operation) in &traffic.operations {
+        for (kind, tokens) in ["cached", "reasoning"].into_iter().zip(operation.share_bases) {
+            let labels = [("api", api.as_str()), ("model", traffic.models.value(model)), ("kind", kind)];
+            family.value(&labels, tokens as f64)?;
+        }
+    }
+
     let mut family = page.counter("toktally_audio_seconds_total", "Audio whose length the engine reported")?;
     pairs()
         .filter(|(.., usage)| usage.audio_seconds > 0.0)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use toktally_core::{Api, Outcome, Record};
+use toktally_core::{Api, CachedSource, Outcome, Record};
 
 use super::histogram::{FIRST_TOKEN_SECONDS, Gaps, Histogram, PER_TOKEN_SECONDS, SECONDS, TOKENS};
 use super::labels::{Label, Labels};
@@ -67,7 +67,7 @@ fn tokens(record: &Record) -> [(Option<u64>, &'static str); 4] {
     let source = record.usage_source.as_str();
     [
         (record.prompt_tokens, source),
-        (record.cached_tokens, source),
+        (record.cached_tokens, if record.cached_source == CachedSource::Model { "estimate" } else { source }),
         (record.completion_tokens, source),
         (record.reasoning_tokens, record.reasoning_source.as_str()),
     ]
@@ -83,6 +83,8 @@ pub(super) struct Operation {
     pub(super) per_token: Histogram,
     pub(super) gaps: Histogram,
     pub(super) disagreements: u64,
+    /// The prompt tokens of requests that have a cached count, and the completion tokens of those with a reasoning count.
+    pub(super) share_bases: [u64; 2],
 }
 
 impl Operation {
@@ -94,6 +96,7 @@ impl Operation {
             per_token: Histogram::new(PER_TOKEN_SECONDS),
             gaps: Histogram::new(SECONDS),
             disagreements: 0,
+            share_bases: [0; 2],
         }
     }
 
@@ -101,6 +104,11 @@ impl Operation {
         let seconds = |ms: Option<f64>| ms.map(|ms| ms / 1000.0);
         for (histogram, (count, _)) in self.tokens.iter_mut().zip(tokens(record)) {
             histogram.observe(count.map(|count| count as f64));
+        }
+        let wholes =
+            [record.cached_tokens.and(record.prompt_tokens), record.reasoning_tokens.and(record.completion_tokens)];
+        for (base, whole) in self.share_bases.iter_mut().zip(wholes) {
+            *base = base.saturating_add(whole.unwrap_or(0));
         }
         let durations = self.durations.entry(ErrorType::of(record)).or_insert_with(|| Histogram::new(SECONDS));
         durations.observe(seconds(record.duration_ms));
@@ -177,6 +185,16 @@ mod tests {
         }
         assert!(traffic.usage.len() <= 200 + 21, "{}", traffic.usage.len());
         assert_eq!(traffic.usage.values().flat_map(|usage| usage.requests.values()).sum::<u64>(), 900);
+    }
+
+    #[test]
+    fn a_request_without_a_part_is_not_in_the_base_of_its_share() {
+        let (mut traffic, mut record) = (Traffic::new(1), record("m", "t"));
+        (record.prompt_tokens, record.completion_tokens, record.reasoning_tokens) = (Some(100), Some(12), Some(7));
+        traffic.add(&record, false, None);
+        (record.cached_tokens, record.reasoning_tokens) = (Some(0), None);
+        traffic.add(&record, false, None);
+        assert_eq!(Vec::from_iter(traffic.operations.values().map(|it| it.share_bases)), [[100, 12]]);
     }
 
     #[test]

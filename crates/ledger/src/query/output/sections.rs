@@ -22,6 +22,8 @@ enum Column {
     Count(Sum),
     /// Left out if there are no prices.
     Cost(Sum),
+    /// The cost with its estimates. Left out likewise.
+    WholeCost,
     Other(fn(&Totals) -> String),
     Share,
     SharePerMillion,
@@ -36,6 +38,12 @@ const EXACT: [(&str, Column); 8] = [
     ("completion", Column::Count(Sum::Output)),
     ("reasoning", Column::Other(|row| percent(row.reasoning_share()))),
     ("cost", Column::Cost(Sum::Cost)),
+];
+
+const CHARGES: [(&str, Column); 3] = [
+    ("requests", Column::Count(Sum::Requests)),
+    ("tokens", Column::Other(|row| count(row.all_tokens()))),
+    ("cost", Column::WholeCost),
 ];
 
 const AUDIO: (&str, Column) = ("audio s", Column::Other(|row| format!("{:.1}", row[Sum::AudioUs] as f64 / 1e6)));
@@ -85,13 +93,20 @@ pub(super) fn usage(report: &Report) -> Vec<Section> {
         let has_waste = |row: &Totals| WASTED.iter().any(|(_, [requests, ..])| row[*requests] > 0);
         sections.push(section(report, "Wasted work, which is part of the above", &wasted, has_waste));
     }
-    if let Some(split) = &report.split {
-        let currency = report.currency.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
-        let basis = if split.is_by_cost { "cost" } else { "tokens" };
-        let title = format!("{}{currency} split by {basis}, estimates included", text::rounded(split.amount, 2));
-        sections.push(section(report, &title, &SPLIT, |_| true));
-    }
     sections
+}
+
+/// What each row comes to.
+pub(super) fn charges(report: &Report) -> Section {
+    section(report, "Totals, estimates included", &CHARGES, |_| true)
+}
+
+pub(super) fn split(report: &Report) -> Option<Section> {
+    let split = report.split.as_ref()?;
+    let currency = report.currency.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+    let basis = if split.is_by_cost { "cost" } else { "tokens" };
+    let title = format!("{}{currency} split by {basis}, estimates included", text::rounded(split.amount, 2));
+    Some(section(report, &title, &SPLIT, |_| true))
 }
 
 pub(super) fn latency(report: &Report) -> Section {
@@ -115,10 +130,11 @@ pub(super) fn notes(report: &Report) -> Vec<String> {
 }
 
 fn section(report: &Report, title: &str, columns: &[(&str, Column)], keep: fn(&Totals) -> bool) -> Section {
-    let is_shown = |(_, column): &&(&str, Column)| report.has_prices || !matches!(column, Column::Cost(_));
+    let is_shown =
+        |(_, column): &&(&str, Column)| report.has_prices || !matches!(column, Column::Cost(_) | Column::WholeCost);
     let columns: Vec<_> = columns.iter().filter(is_shown).collect();
     let heading = |&&(name, column): &&(&str, Column)| match (column, &report.currency) {
-        (Column::Cost(_), Some(currency)) => format!("{name} {currency}"),
+        (Column::Cost(_) | Column::WholeCost, Some(currency)) => format!("{name} {currency}"),
         _ => name.to_owned(),
     };
     let figures = |row| columns.iter().map(move |(_, column)| cell(report, *column, row));
@@ -150,6 +166,7 @@ fn cell(report: &Report, column: Column, row: Option<usize>) -> String {
         Column::Count(sum) => count(totals[sum]),
         // A whole column has as many places as its total needs.
         Column::Cost(sum) => money(totals.money(sum), text::places_for(report.total.money(sum).unwrap_or_default())),
+        Column::WholeCost => money(totals.all_cost(), text::places_for(report.total.all_cost().unwrap_or_default())),
         Column::Other(text) => text(totals),
         Column::Share => money(report.share(row), 2),
         Column::SharePerMillion => {

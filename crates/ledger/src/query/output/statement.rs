@@ -7,12 +7,18 @@ use crate::query::report::Report;
 use crate::query::totals::Sum;
 use crate::text::{count, money, printable};
 
-/// More columns than this do not fit across an upright page.
-const MAX_UPRIGHT_COLUMNS: usize = 10;
+/// About as many digits as fit across an upright page.
+const UPRIGHT_WIDTH: usize = 100;
+/// Names wrap, but need this much to be read.
+const KEY_WIDTH: usize = 16;
 
 pub(super) fn render(report: &Report) -> String {
-    let sections = if report.total.is_empty() { Vec::new() } else { sections::usage(report) };
-    let is_wide = sections.iter().any(|section| section.header.len() > MAX_UPRIGHT_COLUMNS);
+    let mut sections = Vec::new();
+    if !report.total.is_empty() {
+        sections.extend(sections::split(report).into_iter().chain([sections::charges(report)]));
+        sections.extend(sections::usage(report));
+    }
+    let is_wide = sections.iter().any(|section| width(section, report.keys.len()) > UPRIGHT_WIDTH);
     let selected = report.selection.describe();
     let page = html! {
         (DOCTYPE)
@@ -40,6 +46,13 @@ pub(super) fn render(report: &Report) -> String {
         }
     };
     page.into_string() + "\n"
+}
+
+/// The total has a column's widest figure, and a heading wraps between its words.
+fn width(section: &Section, keys: usize) -> usize {
+    let figures = section.header.iter().zip(&section.total).skip(keys);
+    let widest = |(heading, total): (&String, &String)| heading.split(' ').map(str::len).fold(total.len(), usize::max);
+    keys * KEY_WIDTH + figures.map(|column| widest(column) + 1).sum::<usize>()
 }
 
 fn summary(report: &Report) -> Markup {

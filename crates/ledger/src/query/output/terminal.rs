@@ -14,6 +14,7 @@ pub(super) fn render(report: &Report) -> String {
     }
     let mut sections = sections::usage(report);
     sections[0].title += &selected;
+    sections.extend(sections::split(report));
     sections.push(sections::latency(report));
     let tables = sections.into_iter().map(|section| table(report, section));
     Vec::from_iter(tables.chain(sections::notes(report))).join("\n\n") + "\n"

@@ -1,0 +1,23 @@
+//! `cargo xtask ledger-bench`: migration, size on disk and the speed of queries, on a month of records.
+
+use std::path::PathBuf;
+
+use crate::shell::{self, Profile, build_sidecar, command, target_folder};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many records. Each takes up to a kilobyte under `target` while it runs
+    #[arg(long, default_value_t = 5_000_000, value_parser = clap::value_parser!(u32).range(1_000_000..))]
+    records: u32,
+    /// A built `toktally` [default: a release build]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let binary = args.binary.map_or_else(|| build_sidecar(Profile::Release), Ok)?.canonicalize()?;
+    let mut python = command("python3");
+    shell::run(
+        python.args(["-u", "tests/ledger/month.py"]).args([binary, target_folder()]).arg(args.records.to_string()),
+    )
+}
