@@ -17,6 +17,7 @@ mod outage_drill;
 mod shell;
 mod soak;
 mod tools;
+mod vllm_diff;
 
 use std::process::ExitCode;
 
@@ -43,6 +44,8 @@ enum Command {
     Bench(bench::Args),
     /// Measure a ledger of 5 million records, and its migration
     LedgerBench(ledger_bench::Args),
+    /// Compare a vLLM wheel's routes and reasoning parsers with ours
+    VllmDiff(vllm_diff::Args),
     /// Fuzz the core
     Fuzz(fuzz::Args),
     /// Run a long load with aborts and faults mixed in
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::DemoEnvoy(args) => demo_envoy::run(args),
         Command::Bench(args) => bench::run(args),
         Command::LedgerBench(args) => ledger_bench::run(args),
+        Command::VllmDiff(args) => vllm_diff::run(args),
         Command::Fuzz(args) => fuzz::run(args),
         Command::Soak(args) => soak::run(args),
         Command::KillDrill(args) => kill_drill::run(args),
