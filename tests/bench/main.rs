@@ -5,6 +5,8 @@ mod backends;
 mod datasets;
 mod failures;
 mod harness;
+mod prefixes;
 mod report;
+mod results;
 mod server;
 mod single;

@@ -24,6 +24,10 @@ pub(crate) fn positive(text: &str) -> Result<f64, String> {
     text.trim().parse().ok().filter(|number| *number > 0.0).ok_or_else(|| "expected a number above 0, or inf".into())
 }
 
+pub(crate) fn positive_finite(text: &str) -> Result<f64, String> {
+    finite(text).ok().filter(|number| *number > 0.0).ok_or_else(|| "expected a number above 0".into())
+}
+
 pub(crate) fn ratio(text: &str) -> Result<f64, String> {
     let number = text.trim().parse().ok().filter(|number| (0.0..1.0).contains(number));
     number.ok_or_else(|| "expected a number from 0 up to, but not including, 1".into())
@@ -45,6 +49,11 @@ pub(crate) fn header(text: &str) -> Result<(HeaderName, HeaderValue), String> {
     let name = name.trim().parse().map_err(|_| format!("{name:?} is not a header name"))?;
     let value = value.trim().parse().map_err(|_| "a header's value cannot hold control characters")?;
     Ok((name, value))
+}
+
+pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().into(), value.trim().into()))
 }
 
 pub(crate) fn json_object(text: &str) -> Result<Map<String, Value>, String> {

@@ -4,6 +4,9 @@
 //! schedule (`load`) and reports on the replies. Every request is built before the first is sent, so that the
 //! one thread that reads the clock has nothing else to do.
 
+// These macros panic when the reader has left. `output` has what is used in their place.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod audit;
 mod backend;
 mod flags;
@@ -13,6 +16,7 @@ mod output;
 mod prompts;
 mod report;
 mod request;
+mod result_file;
 mod serve;
 mod session;
 mod single;

@@ -41,6 +41,11 @@ impl OutputArgs {
     }
 }
 
+/// A line on stderr. If that cannot be written, there is nowhere left to say so.
+pub(crate) fn note(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
 /// A number that may be infinite, which JSON cannot hold; vLLM writes `"inf"` too.
 pub(crate) fn number_or_inf(number: f64) -> Value {
     if number.is_finite() { number.into() } else { "inf".into() }

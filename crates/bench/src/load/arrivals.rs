@@ -22,8 +22,16 @@ pub(crate) fn arrivals(count: usize, rate: f64, burstiness: f64, rng: &mut StdRn
             total
         })
         .collect();
-    let due = |sum: &f64| Duration::try_from_secs_f64(sum / total * count as f64 / rate).unwrap_or(FAR_FUTURE);
-    sums.iter().map(|sum| due(sum).min(FAR_FUTURE)).collect()
+    sums.iter().map(|sum| after(sum / total * count as f64 / rate)).collect()
+}
+
+/// A trace's times, in seconds, at `speed` times its own pace.
+pub(crate) fn replayed(times: &[f64], speed: f64) -> Vec<Duration> {
+    times.iter().map(|seconds| after(seconds / speed)).collect()
+}
+
+fn after(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(FAR_FUTURE).min(FAR_FUTURE)
 }
 
 #[cfg(test)]
@@ -41,6 +49,12 @@ mod tests {
             assert_eq!(times.last(), Some(&Duration::from_secs(2500)));
             assert!((gaps.std() / gaps.mean() - variation).abs() < 0.05, "burstiness {burstiness}");
         }
+    }
+
+    #[test]
+    fn a_traces_times_are_divided_by_its_speed() {
+        assert_eq!(replayed(&[0.0, 3.0], 2.0), [Duration::ZERO, Duration::from_millis(1500)]);
+        assert_eq!(replayed(&[0.0, 3.0], f64::INFINITY), [Duration::ZERO; 2]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use crate::http::Client;
 use crate::session::Session;
 
-pub(crate) use arrivals::arrivals;
+pub(crate) use arrivals::{arrivals, replayed};
 pub(crate) use reply::{Job, Reply, read_events};
 
 /// One request, and the way to read its response.

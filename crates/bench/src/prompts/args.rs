@@ -18,6 +18,14 @@ pub(crate) enum Dataset {
     Sharegpt,
     /// A folder of audio files
     Audio,
+    /// Random prompts, each of which starts with one of a few long prefixes
+    #[value(name = "prefix_repetition", alias = "prefix-repetition")]
+    PrefixRepetition,
+    /// A trace with times in milliseconds and a hash id for each 512 tokens
+    Mooncake,
+    /// The same format in vLLM's units: seconds, and a hash id for each 16 tokens
+    #[value(name = "timed_trace", alias = "timed-trace")]
+    TimedTrace,
 }
 
 #[derive(clap::Args)]
@@ -44,6 +52,24 @@ pub(crate) struct PromptArgs {
     /// Random texts in one request, for embeddings, pooling and rerank
     #[arg(long, value_name = "TEXTS", default_value = "1", value_parser = flags::count)]
     pub(super) random_batch_size: usize,
+    /// Tokens in each repeated prefix
+    #[arg(long, value_name = "TOKENS", default_value = "256", value_parser = flags::count)]
+    pub(super) prefix_repetition_prefix_len: usize,
+    /// Tokens after the repeated prefix, different in each prompt
+    #[arg(long, value_name = "TOKENS", default_value = "256", value_parser = flags::count_or_zero)]
+    pub(super) prefix_repetition_suffix_len: usize,
+    /// How many repeated prefixes there are; the number of prompts is rounded down to a multiple of it
+    #[arg(long, value_name = "N", default_value = "10", value_parser = flags::count)]
+    pub(super) prefix_repetition_num_prefixes: usize,
+    /// Tokens to generate after a prompt with a repeated prefix
+    #[arg(long, value_name = "TOKENS", default_value = "128", value_parser = flags::count)]
+    pub(super) prefix_repetition_output_len: usize,
+    /// Tokens for each of a trace's hash ids [default: 512, or 16 for timed_trace]
+    #[arg(long, value_name = "TOKENS", value_parser = flags::count)]
+    pub(super) timed_trace_chunk_hash_size: Option<usize>,
+    /// Seconds in one unit of a trace's timestamps [default: 0.001, or 1 for timed_trace]
+    #[arg(long, value_name = "SECONDS", value_parser = flags::positive_finite)]
+    pub(super) timed_trace_sec_multiplier: Option<f64>,
     /// Tokens to generate, in place of any dataset's own lengths
     #[arg(long, aliases = ["custom-output-len", "sharegpt-output-len"], value_name = "TOKENS", value_parser = flags::count)]
     pub(crate) output_len: Option<usize>,

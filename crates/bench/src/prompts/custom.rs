@@ -58,7 +58,7 @@ impl Line {
     }
 }
 
-/// vLLM's files call it `output_tokens`, and requests `max_tokens`. Spreadsheets and pandas write 16 as "16" or 16.0.
+/// vLLM's files call it `output_tokens`, and requests `max_tokens`.
 fn output_len(entry: &Entry) -> Result<Option<usize>> {
     let names = ["outputlen", "outputtokens", "maxtokens"];
     let mut lengths = entry.iter().filter(|(key, _)| names.contains(&key.replace(['_', '-', ' '], "").as_str()));
@@ -66,7 +66,7 @@ fn output_len(entry: &Entry) -> Result<Option<usize>> {
     if let Some((other, _)) = lengths.find(|(_, other)| *other != value) {
         bail!("{key:?} and {other:?} differ; keep one of them");
     }
-    match value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()) {
+    match entries::number(value) {
         Some(length) if length.fract() == 0.0 && (1.0..=MAX_LENGTH as f64).contains(&length) => {
             Ok(Some(length as usize))
         }

@@ -1,5 +1,6 @@
 //! Reading the JSON objects of a dataset file, however it was saved.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -35,6 +36,23 @@ pub(super) fn entry(value: Value) -> Result<Entry> {
         }
     }
     Ok(entry)
+}
+
+/// Whether the start of a file has this key, which tells what kind of dataset it is.
+pub(super) fn starts_with_key(path: &Path, key: &str) -> bool {
+    let mut start = Vec::new();
+    // A pipe can be read only once. A file that cannot be read gets its error from the reader proper.
+    if !path.is_file() || std::fs::File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start)).is_err() {
+        return false;
+    }
+    // Without its zeros, UTF-16 reads as ASCII.
+    start.retain(|byte| *byte != 0 && !byte.is_ascii_whitespace());
+    memchr::memmem::find(&start.to_ascii_lowercase(), format!("\"{key}\":").as_bytes()).is_some()
+}
+
+/// Spreadsheets and pandas write 16 as "16" or 16.0.
+pub(super) fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 struct Fault {

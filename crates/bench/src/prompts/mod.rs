@@ -8,6 +8,7 @@ mod media;
 mod random;
 mod sample;
 mod sharegpt;
+mod trace;
 
 use std::path::{Path, PathBuf};
 
@@ -24,6 +25,7 @@ pub(crate) use media::Audio;
 pub(crate) use random::PromptWriter;
 use sample::DEFAULT_OUTPUT_LEN;
 pub(crate) use sample::{Input, Sample};
+use trace::{Trace, Units};
 
 impl PromptArgs {
     /// Reads and checks the dataset, which needs no server.
@@ -42,13 +44,30 @@ impl PromptArgs {
         ensure!(!batches || backend.takes_lists(), "--backend {} takes no --random-batch-size", backend.name());
         let items = match (dataset, path) {
             (Dataset::Random, None) => Items::Random,
-            (Dataset::Random, Some(_)) => bail!("--dataset-name random reads no --dataset-path; leave one of them out"),
+            (Dataset::PrefixRepetition | Dataset::Mooncake | Dataset::TimedTrace, _)
+                if backend == Backend::VllmRerank =>
+            {
+                bail!("this dataset holds no documents to rerank; use --dataset-name random or custom")
+            }
+            (Dataset::PrefixRepetition, None) => Items::PrefixRepetition,
+            (Dataset::Random | Dataset::PrefixRepetition, Some(_)) => {
+                bail!("random prompts read no --dataset-path; leave out that or --dataset-name")
+            }
             (_, None) => bail!("this --dataset-name needs a --dataset-path"),
             (Dataset::Custom, Some(path)) => Items::Custom(self.shuffled(custom::read(path, backend)?)),
             (Dataset::Sharegpt, Some(path)) => Items::Sharegpt(path, self.shuffled(sharegpt::read(path, backend)?)),
             (Dataset::Audio, Some(path)) => Items::Audio(self.shuffled(media::audio_files(path)?)),
+            (Dataset::Mooncake, Some(path)) => Items::Trace(Trace::read(path, self.trace_units(Units::MOONCAKE))?),
+            (Dataset::TimedTrace, Some(path)) => Items::Trace(Trace::read(path, self.trace_units(Units::TIMED_TRACE))?),
         };
         Ok(Source { args: self, backend, items })
+    }
+
+    fn trace_units(&self, usual: Units) -> Units {
+        Units {
+            block_tokens: self.timed_trace_chunk_hash_size.unwrap_or(usual.block_tokens),
+            seconds_per_tick: self.timed_trace_sec_multiplier.unwrap_or(usual.seconds_per_tick),
+        }
     }
 
     fn shuffled<T>(&self, mut items: Vec<T>) -> Vec<T> {
@@ -62,8 +81,10 @@ impl PromptArgs {
 fn guess_dataset(path: &Path) -> Dataset {
     if path.is_dir() || media::is_audio(path) {
         Dataset::Audio
-    } else if sharegpt::is_likely(path) {
+    } else if entries::starts_with_key(path, "conversations") {
         Dataset::Sharegpt
+    } else if entries::starts_with_key(path, "hash_ids") && !entries::starts_with_key(path, "prompt") {
+        Dataset::Mooncake
     } else {
         Dataset::Custom
     }
@@ -81,6 +102,8 @@ enum Items<'a> {
     Custom(Vec<custom::Line>),
     Sharegpt(&'a Path, Vec<sharegpt::Turns>),
     Audio(Vec<PathBuf>),
+    PrefixRepetition,
+    Trace(Trace),
 }
 
 impl Source<'_> {
@@ -88,22 +111,39 @@ impl Source<'_> {
         matches!(self.items, Items::Random)
     }
 
+    /// If this is a trace, when each of its requests came, in seconds after the first.
+    pub(crate) fn trace_times(&self) -> Option<Vec<f64>> {
+        if let Items::Trace(trace) = &self.items { Some(trace.times()) } else { None }
+    }
+
+    /// What a reader of the results must know about the dataset.
+    pub(crate) fn caveat(&self) -> Option<String> {
+        if let Items::Trace(trace) = &self.items { trace.caveat() } else { None }
+    }
+
     /// Whether the counter decides what is sent, and not only what is reported for a response without usage.
     pub(crate) fn depends_on_counts(&self) -> bool {
-        matches!(self.items, Items::Random | Items::Sharegpt(..))
+        !matches!(self.items, Items::Custom(_) | Items::Audio(_))
     }
 
     /// How many requests `prompts` prompts make. As in vLLM, a random batch counts each of its texts.
     pub(crate) fn requests(&self, prompts: usize) -> usize {
-        if self.is_random() { prompts.div_ceil(self.args.random_batch_size) } else { prompts }
+        match &self.items {
+            Items::Random => prompts.div_ceil(self.args.random_batch_size),
+            Items::PrefixRepetition => prompts - prompts % self.args.prefix_repetition_num_prefixes,
+            Items::Trace(trace) => prompts.min(trace.times().len()),
+            Items::Custom(_) | Items::Sharegpt(..) | Items::Audio(_) => prompts,
+        }
     }
 
     /// At least one sample, and fewer than `requests(prompts)` only if a file has no more.
     pub(crate) fn draw(self, prompts: usize, counter: &TokenCounter<'_>, output: &OutputArgs) -> Result<Vec<Sample>> {
         let progress = output.progress("prompts", self.requests(prompts));
-        let given_len = self.args.output_len;
+        let (given_len, is_grouped) = (self.args.output_len, matches!(self.items, Items::PrefixRepetition));
         let samples: Box<dyn Iterator<Item = Result<Sample>>> = match self.items {
             Items::Random => Box::new(random::samples(self.args, self.backend, prompts, counter)?),
+            Items::PrefixRepetition => Box::new(random::with_repeated_prefixes(self.args, prompts, counter)?),
+            Items::Trace(trace) => Box::new(trace.samples(self.args.seed, given_len, counter)?.map(Ok)),
             Items::Custom(lines) => Box::new(lines.into_iter().map(|line| line.sample(given_len, counter))),
             Items::Sharegpt(path, turns) => Box::new(sharegpt::samples(path, turns, given_len, counter)),
             Items::Audio(files) => Box::new(files.into_iter().map(|file| {
@@ -111,8 +151,8 @@ impl Source<'_> {
                 Ok(Sample { input, prompt_len: 0, output_len: given_len.unwrap_or(DEFAULT_OUTPUT_LEN) })
             })),
         };
-        let samples = samples.take(prompts).inspect(|_| progress.inc(1)).collect();
+        let samples = samples.take(prompts).inspect(|_| progress.inc(1)).collect::<Result<_>>();
         progress.finish_and_clear();
-        samples
+        Ok(if is_grouped { self.args.shuffled(samples?) } else { samples? })
     }
 }

@@ -8,7 +8,7 @@ use super::{Input, PromptArgs, Sample, TokenCounter};
 use crate::backend::Backend;
 
 /// Common words, which most tokenizers keep whole, so that the first or second draft has the right length.
-const WORDS: &str = include_str!("words.txt");
+pub(super) const WORDS: &str = include_str!("words.txt");
 const MAX_DRAFTS: usize = 200;
 
 /// Writes texts by counting a draft and correcting it, which needs nothing of a tokenizer but counts.
@@ -102,5 +102,27 @@ pub(super) fn samples<'a>(
             Ok([text]) => Sample::text(text, prompt_len, output_len),
             Err(texts) => Sample { input: Input::List(texts), prompt_len, output_len },
         })
+    }))
+}
+
+/// vLLM's `prefix_repetition`: an equal share of the prompts for each prefix, in the prefixes' order.
+/// Unlike those of random prompts, its lengths leave special tokens out.
+pub(super) fn with_repeated_prefixes<'a>(
+    args: &'a PromptArgs,
+    prompts: usize,
+    counter: &'a TokenCounter<'a>,
+) -> Result<impl Iterator<Item = Result<Sample>> + 'a> {
+    let count = args.prefix_repetition_num_prefixes;
+    ensure!(
+        prompts >= count,
+        "{prompts} prompts are too few for {count} prefixes; lower --prefix-repetition-num-prefixes"
+    );
+    let (prefix_len, suffix_len) = (args.prefix_repetition_prefix_len, args.prefix_repetition_suffix_len);
+    let output_len = args.output_len.unwrap_or(args.prefix_repetition_output_len);
+    let mut writer = PromptWriter::new(counter, args.rng());
+    let prefixes = (0..count).map(|_| writer.write("", prefix_len)).collect::<Result<Vec<_>>>()?;
+    Ok(prefixes.into_iter().flat_map(move |prefix| std::iter::repeat_n(prefix, prompts / count)).map(move |prefix| {
+        let text = if suffix_len == 0 { prefix } else { writer.write(&prefix, prefix_len + suffix_len)? };
+        Ok(Sample::text(text, prefix_len + suffix_len + counter.special_tokens, output_len))
     }))
 }

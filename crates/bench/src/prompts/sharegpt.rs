@@ -1,6 +1,5 @@
 //! ShareGPT conversations.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -21,18 +20,6 @@ pub(super) struct Turns {
     prompt: String,
     answer: String,
     image: Option<Image>,
-}
-
-/// Whether the start of a file has ShareGPT's key.
-pub(super) fn is_likely(path: &Path) -> bool {
-    let mut start = Vec::new();
-    // A pipe can be read only once. A file that cannot be read gets its error from the reader proper.
-    if !path.is_file() || std::fs::File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start)).is_err() {
-        return false;
-    }
-    // Without its zeros, UTF-16 reads as ASCII.
-    start.retain(|byte| *byte != 0 && !byte.is_ascii_whitespace());
-    memchr::memmem::find(&start.to_ascii_lowercase(), b"\"conversations\":").is_some()
 }
 
 pub(super) fn read(path: &Path, backend: Backend) -> Result<Vec<Turns>> {

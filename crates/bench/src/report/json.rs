@@ -19,6 +19,7 @@ impl Report<'_> {
             "max_concurrency": self.setup.max_concurrency,
             "prompt_lengths": self.setup.lengths,
             "responses_without_usage": self.run.without_usage(),
+            "request_goodput": null,
             "interrupted": self.setup.unfinished.is_some(),
             "failures": failures.collect::<Value>(),
         });

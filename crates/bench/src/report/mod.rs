@@ -1,5 +1,6 @@
 //! The report of `bench serve`: one list of figures, shown as text, JSON or HTML.
 
+mod goodput;
 mod html;
 mod json;
 mod text;
@@ -10,6 +11,7 @@ use crate::load::{Reply, Run};
 use crate::output::{count_each, usage_caveat};
 use crate::prompts::LengthSource;
 use crate::stats::Spread;
+pub(crate) use goodput::Objective;
 use timeline::Timeline;
 
 const MAX_REASONS_SHOWN: usize = 10;
@@ -21,7 +23,9 @@ pub(crate) struct Setup<'a> {
     pub(crate) request_rate: f64,
     pub(crate) max_concurrency: Option<usize>,
     pub(crate) percentiles: &'a [f64],
+    pub(crate) objectives: &'a [Objective],
     pub(crate) lengths: Option<LengthSource>,
+    pub(crate) dataset_caveat: Option<String>,
     /// After Ctrl-C, how many requests had not ended.
     pub(crate) unfinished: Option<usize>,
 }
@@ -118,6 +122,8 @@ impl<'a> Report<'a> {
         let seconds = self.run.elapsed.as_secs_f64();
         let rate = |count: u64| Real(if count == 0 { 0.0 } else { count as f64 / seconds });
         let completed = self.run.successes().count() as u64;
+        let objectives = self.setup.objectives;
+        let good = self.run.successes().filter(|reply| goodput::meets(reply, objectives)).count() as u64;
         let input = sum(|reply| Some(reply.prompt_tokens)).unwrap_or(0);
         let output = sum(|reply| Some(reply.output_tokens)).unwrap_or(0);
         let inputs = sum(|reply| Some(reply.inputs as u64)).unwrap_or(0);
@@ -135,6 +141,7 @@ impl<'a> Report<'a> {
             (streams, "Total reasoning tokens", "total_reasoning_tokens", reasoning),
             (whole, "Total inputs", "total_input_sequences", Count(inputs)),
             (all, "Request throughput (req/s)", "request_throughput", rate(completed)),
+            (!objectives.is_empty(), "Request goodput (req/s)", "request_goodput", rate(good)),
             (whole, "Input throughput (inputs/s)", "input_sequence_throughput", rate(inputs)),
             (streams, "Output token throughput (tok/s)", "output_throughput", rate(output)),
             (streams, "Peak output token throughput (tok/s)", "max_output_tokens_per_s", Real(peak_chunks as f64)),
@@ -182,6 +189,7 @@ impl<'a> Report<'a> {
             notes.push(format!("Interrupted: {count} requests had not ended, and are left out."));
         }
         notes.extend(self.setup.lengths.and_then(LengthSource::caveat).map(str::to_owned));
+        notes.extend(self.setup.dataset_caveat.clone());
         notes.extend(usage_caveat(self.run.without_usage()));
         let reasons = count_each(self.run.failures());
         notes.extend(reasons.iter().take(MAX_REASONS_SHOWN).map(|(reason, count)| format!("{count} failed: {reason}")));
