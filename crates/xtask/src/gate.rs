@@ -43,6 +43,7 @@ const STEPS: &[Step] = &[
     Step { name: "format", tools: &[], check: lint::format },
     Step { name: "python", tools: &["ruff", "mypy"], check: lint::python },
     Step { name: "shell", tools: &["shellcheck"], check: lint::shell_scripts },
+    Step { name: "circles", tools: &["python"], check: lint::import_circles },
     Step { name: "golden", tools: &["python"], check: golden_files },
     Step {
         name: "deploy-files",
@@ -65,7 +66,7 @@ const STEPS: &[Step] = &[
 ];
 
 /// The steps of `cargo xtask test quick`: none needs a release build, a Wasm build or an outside server.
-const QUICK_STEPS: &[&str] = &["format", "python", "shell", "golden", "clippy", "tests"];
+const QUICK_STEPS: &[&str] = &["format", "python", "shell", "circles", "golden", "clippy", "tests"];
 
 pub(crate) fn run(args: Args) -> Result<()> {
     shell::complete_toolchain()?;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use toktally_testkit::workspace_root;
 
 use crate::shell::{self, cargo, command};
-use crate::tools::install;
+use crate::tools::{install, python_script};
 
 pub(crate) fn format() -> Result<()> {
     shell::run(&mut cargo("fmt --all --check"))
@@ -30,6 +30,10 @@ pub(crate) fn wasm() -> Result<()> {
 pub(crate) fn docs() -> Result<()> {
     shell::run(&mut cargo("test --workspace --doc"))?;
     shell::run(cargo("doc --package toktally-core --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+pub(crate) fn import_circles() -> Result<()> {
+    shell::run(&mut python_script("tests/imports/circles.py")?)
 }
 
 pub(crate) fn python() -> Result<()> {
