@@ -3,16 +3,20 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use crate::closing::{Closing, Ending, Finished, RequestSummary};
 use crate::context::Context;
-use crate::dialect::{Additions, Delivery, Dialect, Plan, Request, RequestFields};
-use crate::figures::{Figures, Times, text_to_count};
-use crate::identity::label;
+use crate::dialect::{self, Addition, Additions, Delivery, Dialect, Plan, Request, RequestFields};
+use crate::engine::Capabilities;
+use crate::figures::{Times, text_worth_counting};
+use crate::identity::{Claims, label};
+use crate::learning::Verdict;
 use crate::memory::Reservation;
 use crate::observed::{Observed, TextToCount};
 use crate::response::{Response, ResponsePlan};
+use crate::route::Route;
 use crate::rules::timings::interval_ms;
 use crate::skip::{Refusal, Skip};
-use crate::{Api, Meter, Outcome, Record, Start, UsageSource, request, route};
+use crate::{Api, Meter, Record, Start, refusals, request};
 
 /// Input is taken in steps of this size, so that limits hold however much arrives at once.
 const STEP_BYTES: usize = 64 << 10;
@@ -34,42 +38,19 @@ pub struct Exchange {
     meter: Meter,
     /// `None` once it has been handed out.
     record: Option<Record>,
-    started: Duration,
+    claims: Claims,
+    route: Route,
     /// `None` once the request has ended.
-    request: Option<request::Body>,
+    request_body: Option<request::Body>,
+    request: RequestSummary,
     rewrites_request: bool,
     may_restream: bool,
-    /// Why the request cannot be counted.
-    request_fault: Option<Skip>,
-    /// When the engine had the whole request.
-    sent: Option<Duration>,
-    model: Option<String>,
+    /// The header that would make a stream outlive its client on some engine, if the request has one.
+    resume_header: Option<&'static str>,
     /// Until the request has been read, this has the route's dialect and a plan that adds nothing.
     context: Context,
     response: Option<Response>,
     memory: Reservation,
-}
-
-/// How the transport ended an exchange.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ending {
-    /// The response's body came to its end.
-    Clean,
-    /// The client went away.
-    ClientLeft,
-    /// The engine could not be reached, or its response broke off.
-    Broken,
-}
-
-/// What an exchange leaves behind.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Finished {
-    /// The request's record.
-    pub record: Record,
-    /// Whether the engine gave a reasoning count that differs from the record's.
-    pub disagreed: bool,
 }
 
 impl Meter {
@@ -84,8 +65,28 @@ impl Meter {
         path_and_query: &str,
         header: impl Fn(&str) -> Option<Cow<'h, str>>,
     ) -> Option<Exchange> {
-        let dialect = route::find(method, path_and_query, &self.settings().path_prefixes)?;
-        Some(Exchange::new(self.clone(), start, dialect, &header))
+        let route @ Route::Metered(dialect) = Route::of(method, path_and_query, self.settings()) else { return None };
+        Some(Exchange::new(self.clone(), start, route, dialect, &header))
+    }
+
+    /// Like [`begin`](Self::begin), but also for a POST to a route that is not [known](Exchange::is_known_route).
+    ///
+    /// Nothing is added to such a request, not even `accept-encoding`, and its response is not changed. It gives a record
+    /// only if its response has a usage, or if it is [refused](Exchange::refusal).
+    pub fn begin_any<'h>(
+        &self,
+        start: Start,
+        method: &str,
+        path_and_query: &str,
+        header: impl Fn(&str) -> Option<Cow<'h, str>>,
+    ) -> Option<Exchange> {
+        let route = Route::of(method, path_and_query, self.settings());
+        let dialect = match route {
+            Route::Metered(dialect) => dialect,
+            Route::Unknown { .. } => &dialect::UNKNOWN,
+            Route::Unmetered => return None,
+        };
+        Some(Exchange::new(self.clone(), start, route, dialect, &header))
     }
 }
 
@@ -93,26 +94,45 @@ impl Exchange {
     fn new<'h>(
         meter: Meter,
         start: Start,
+        route: Route,
         dialect: &'static Dialect,
         header: &impl Fn(&str) -> Option<Cow<'h, str>>,
     ) -> Self {
         let (settings, may_restream) = (meter.settings().clone(), meter.may_restream());
-        let body = request::Body::new(dialect, header, may_restream, settings.limits.held_bytes_per_request);
-        let may_add = dialect.additions.iter().any(|addition| addition.extension.is_none_or(|it| meter.may_add(it)));
+        let body = request::Body::new(dialect, header, may_restream, settings.clone());
+        let is_accepted = |addition: &&Addition| {
+            addition.extension.is_none_or(|extension| meter.engines().any(|engine| engine.accepts(extension)))
+        };
+        let mut record = Record { instance: settings.instance.clone(), ..start.record(header) };
+        let resume_header = |engine: &Capabilities| engine.resume_header.filter(|name| header(name).is_some());
+        let resume_header = meter.engines().find_map(resume_header);
         Self {
-            record: Some(start.record(&settings, header)),
-            started: start.now,
-            rewrites_request: may_add && body.fault().is_none(),
+            claims: settings.attribution.read_headers(header, &mut record),
+            record: Some(record),
+            route,
+            rewrites_request: settings.adds_fields
+                && dialect.additions.iter().any(is_accepted)
+                && body.fault().is_none(),
+            request: RequestSummary { started: start.now, fault: body.fault(), ..RequestSummary::default() },
+            request_body: Some(body),
             may_restream,
-            request_fault: body.fault(),
-            request: Some(body),
-            sent: None,
-            model: None,
-            context: Context { dialect, plan: Plan::default(), policy: meter.policy(None).clone(), settings },
+            resume_header,
+            context: Context {
+                dialect,
+                plan: Plan::default(),
+                policy: meter.policy(None).clone(),
+                settings,
+                to_price: None,
+            },
             response: None,
             memory: Reservation::new(meter.budget()),
             meter,
         }
+    }
+
+    /// Whether the route is one that always gives a record. Only [`Meter::begin_any`] starts any other.
+    pub fn is_known_route(&self) -> bool {
+        matches!(self.route, Route::Metered(_))
     }
 
     /// Whether the request's body may change its length. If not, the output equals the input.
@@ -122,7 +142,7 @@ impl Exchange {
 
     /// Passes a piece of the request's body. Its last bytes come out as soon as its JSON or its form is complete.
     pub fn request_bytes(&mut self, input: &[u8], out: &mut Vec<u8>) {
-        let Some(mut body) = self.request.take() else { return out.extend_from_slice(input) };
+        let Some(mut body) = self.request_body.take() else { return out.extend_from_slice(input) };
         let mut unused = Vec::new();
         for step in input.chunks(STEP_BYTES) {
             let target = if self.rewrites_request { &mut *out } else { &mut unused };
@@ -133,50 +153,98 @@ impl Exchange {
             }
             unused.clear();
         }
-        self.request_fault = self.request_fault.or(body.fault());
-        self.request = Some(body);
+        self.request.fault = self.request.fault.or(body.fault());
+        self.request_body = Some(body);
         if !self.rewrites_request {
             out.extend_from_slice(input);
         }
     }
 
     /// Settles the context from a request that has been read, and gives what to add to the request.
-    fn plan_request(&mut self, fields: &RequestFields) -> Additions {
-        let Context { dialect, plan, policy, settings } = &mut self.context;
-        *dialect = dialect.by_request.map_or(*dialect, |choose| choose(fields));
-        *policy = self.meter.policy(fields.model()).clone();
-        let may_restream = self.may_restream && dialect.assembly.is_some();
-        *plan = (dialect.plan)(&Request { fields, policy, settings, may_restream });
+    fn plan_request(&mut self, fields: &mut RequestFields) -> Additions {
+        let context = &mut self.context;
+        context.dialect = context.dialect.by_request.map_or(context.dialect, |choose| choose(fields));
+        context.policy = self.meter.policy(fields.model()).clone();
+        self.request.model = fields.model().map(|name| label(name.to_owned()));
+        let Context { dialect, policy, settings, .. } = &*context;
+        let mut plan = self.meter.experience().read(context.model_key(self.request.model.as_deref()), |model| {
+            let was_refused = &|addition: &Addition| model.verdict(dialect.api, addition.key) == Verdict::Refused;
+            let may_restream = self.may_restream && dialect.assembly.is_some();
+            (dialect.plan)(&Request { fields, policy, settings, may_restream, was_refused })
+        });
         // A response that has already begun could not hide what we would add.
         if self.response.is_some() {
-            *plan = std::mem::take(plan).without_additions();
+            plan = plan.without_additions();
         }
-        self.model = fields.model().map(|name| label(name.to_owned()));
-        self.request_fault = plan.uncountable;
-        plan.additions.clone()
+        let is_resumable = self.resume_header.is_some() && self.resume_header == policy.engine.resume_header;
+        let outlives_client = is_resumable && plan.delivery == Delivery::Stream;
+        self.request.fault = plan.uncountable.or(outlives_client.then_some(Skip::OutlivesClient));
+        self.request.prompt = std::mem::take(&mut fields.prompt);
+        if let Some(record) = &mut self.record {
+            settings.attribution.read_body(&self.claims, &fields.names, record);
+            let to_price =
+                || Record { time: record.time.clone(), model: self.request.model.clone(), ..Record::default() };
+            context.to_price = settings.adds_cost.then(|| Box::new(to_price()));
+        }
+        context.plan = plan;
+        context.plan.additions.clone()
     }
 
     /// The request's body is over. What was held of a malformed one comes out.
     pub fn request_end(&mut self, out: &mut Vec<u8>) {
-        if let Some(mut body) = self.request.take() {
+        if let Some(mut body) = self.request_body.take() {
             let mut unused = Vec::new();
             body.end(if self.rewrites_request { out } else { &mut unused });
-            self.request_fault = self.request_fault.or(body.fault());
+            self.request.fault = self.request.fault.or(body.fault());
             self.memory.hold(0);
         }
     }
 
-    /// Under the setting `strict`, the answer to send if the request cannot be counted.
+    /// Under the setting `strict` or `unknown_routes.refuse`, the answer to send if the request cannot be counted.
     ///
     /// Ask after [`Meter::begin`] and after each piece of the request, before forwarding it. Having sent a refusal,
     /// give its status to [`response_head`](Self::response_head) and [`finish`](Self::finish).
     pub fn refusal(&self) -> Option<Refusal> {
-        self.request_fault.filter(|_| self.context.settings.strict).map(Skip::refusal)
+        match self.route {
+            Route::Unknown { is_refused } => is_refused.then(|| Skip::UnknownRoute.refusal()),
+            _ => self.request.fault.filter(|_| self.context.settings.strict).map(Skip::refusal),
+        }
+    }
+
+    /// Whether a field was added that this engine has not yet accepted. Ask after [`request_end`](Self::request_end).
+    ///
+    /// A host that can send a request twice then keeps the client's bytes, for [`retry_as_written`](Self::retry_as_written).
+    pub fn may_be_refused(&self) -> bool {
+        let (api, additions) = (self.context.dialect.api, &self.context.plan.additions);
+        !additions.is_empty()
+            && self.meter.experience().read(self.context.model_key(self.model()), |model| {
+                additions.iter().any(|addition| model.verdict(api, addition.key) != Verdict::Accepted)
+            })
+    }
+
+    /// Takes the engine's error in place of [`response_head`](Self::response_head), and says whether a field of ours may be
+    /// its cause. If so, send the request again as the client wrote it, and go on with this exchange.
+    ///
+    /// If the second try succeeds, later requests for this model go without that field.
+    pub fn retry_as_written(&mut self, status: u16, error_body: &[u8]) -> bool {
+        let plan = &mut self.context.plan;
+        let retries = refusals::may_refuse_a_field(status) && !plan.additions.is_empty() && self.response.is_none();
+        if retries {
+            self.request.dropped = refusals::suspects(&plan.additions, error_body);
+            self.request.sent = None;
+            *plan = std::mem::take(plan).without_additions();
+        }
+        retries
+    }
+
+    /// The record as far as the request has given it: its id, its time, and whose it is.
+    pub fn record_so_far(&self) -> Option<&Record> {
+        self.record.as_ref()
     }
 
     /// The engine has the whole request. By our clock, this is when it is scheduled.
     pub fn request_sent(&mut self, now: Duration) {
-        self.sent.get_or_insert(now);
+        self.request.sent.get_or_insert(now);
         if let Some(response) = &mut self.response {
             response.request_sent(now);
         }
@@ -184,7 +252,7 @@ impl Exchange {
 
     /// The model that the request names, once all of the request has been read.
     pub fn model(&self) -> Option<&str> {
-        self.model.as_deref()
+        self.request.model.as_deref()
     }
 
     /// The API that is called.
@@ -205,7 +273,7 @@ impl Exchange {
         header: impl Fn(&str) -> Option<Cow<'h, str>>,
     ) -> ResponsePlan {
         let mut response = Response::new(self.context.clone(), status, header, self.meter.has_fast_path(), now);
-        if let Some(sent) = self.sent {
+        if let Some(sent) = self.request.sent {
             response.request_sent(sent);
         }
         self.response.insert(response).plan
@@ -237,6 +305,12 @@ impl Exchange {
         self.observed().filter(|observed| observed.is_stream()).map_or(0, |observed| observed.tokens().events)
     }
 
+    /// Whether the engine has finished generating, and its usage is still to come. If the client leaves now, reading on for
+    /// a moment makes the record exact, and costs the engine nothing.
+    pub fn awaits_usage(&self) -> bool {
+        self.response.as_ref().is_some_and(Response::awaits_usage)
+    }
+
     /// Whether the whole answer has come out: a stream's terminal event, or all of a body.
     pub fn is_answered(&self) -> bool {
         self.response
@@ -247,7 +321,7 @@ impl Exchange {
     /// The value for a `Server-Timing` header, once a whole body has come out.
     pub fn server_timing(&self) -> Option<String> {
         let observed = self.observed()?;
-        Times::of(observed).server_timing(interval_ms(Some(self.started), observed.clock().answered))
+        Times::of(observed).server_timing(interval_ms(Some(self.request.started), observed.clock().answered))
     }
 
     /// The text that the exchange waits for the counts of. Only a meter [with a tokenizer](Meter::with_tokenizer) has any.
@@ -262,7 +336,7 @@ impl Exchange {
 
     /// The text whose counts would improve the record of an exchange that ends early. Ask before [`finish`](Self::finish).
     pub fn unfinished_text(&self) -> Option<TextToCount> {
-        text_to_count(self.observed()?)
+        text_worth_counting(self.observed()?)
     }
 
     /// Takes the token counts of a [`TextToCount`]'s two parts, and goes on.
@@ -274,12 +348,13 @@ impl Exchange {
 
     /// The record of an [answered](Self::is_answered) exchange, so that it can be stored before the last bytes are sent.
     ///
-    /// It is given once, and [`finish`](Self::finish) then gives `None`. Bytes keep passing.
+    /// This is how a request that ends well gets its record. It is given once, and [`finish`](Self::finish) then gives `None`. Bytes keep passing.
     pub fn finish_early(&mut self, now: Duration) -> Option<Finished> {
         self.is_answered().then(|| self.take_record(now, Ending::Clean))?
     }
 
-    /// The record, however the exchange ended, unless [`finish_early`](Self::finish_early) gave it.
+    /// The record, however the exchange ended, unless [`finish_early`](Self::finish_early) gave it, or an
+    /// [unknown route](Meter::begin_any) showed no usage.
     pub fn finish(mut self, now: Duration, ending: Ending) -> Option<Finished> {
         self.take_record(now, ending)
     }
@@ -289,55 +364,21 @@ impl Exchange {
     }
 
     fn take_record(&mut self, now: Duration, ending: Ending) -> Option<Finished> {
-        let mut record = self.record.take()?;
-        let mut disagreed = false;
-        record.model = self.model.clone();
-        record.duration_ms = interval_ms(Some(self.started), Some(now));
+        self.record.as_ref()?;
         if let Some(response) = &mut self.response {
-            response.abandon(now);
-            let (observed, figures) = (response.observed(), Figures::of(response.observed()));
-            figures.write_to(&mut record);
-            (record.ttft_ms, record.tpot_ms) = Times::felt(observed, self.started, figures.counts.completion);
-            record.model = record.model.or_else(|| observed.model().map(str::to_owned));
-            disagreed = figures.counts.engine_disagrees();
-            if observed.reported().has_times() {
-                self.meter.note_engine_times();
+            response.salvage(now);
+        }
+        if let Route::Unknown { is_refused } = self.route {
+            self.request.fault = is_refused.then_some(Skip::UnknownRoute);
+            if !is_refused && !self.observed()?.reported().has_counts() {
+                return None;
             }
         }
-        (record.api, record.stream, record.status) = (self.api(), self.is_stream(), self.status());
-        record.outcome = self.outcome(ending);
-        record.skipped = self.skipped(&record).map(|reason| reason.word().to_owned());
-        Some(Finished { record, disagreed })
-    }
-
-    fn outcome(&self, ending: Ending) -> Outcome {
-        let cut_short = if ending == Ending::ClientLeft { Outcome::Aborted } else { Outcome::Failed };
-        let Some(response) = &self.response else { return cut_short };
-        let observed = response.observed();
-        let has_ended = ending == Ending::Clean || response.is_delivered();
-        let is_whole = !observed.is_stream() || observed.has_whole_answer();
-        if response.has_failed() {
-            Outcome::Failed
-        } else if observed.clock().answered.is_some() || (has_ended && is_whole) {
-            Outcome::Completed
-        } else if has_ended {
-            Outcome::Failed
-        } else {
-            cut_short
+        if self.observed().is_some_and(|observed| observed.reported().has_times()) {
+            self.meter.note_engine_times();
         }
-    }
-
-    /// Why the record lacks something: a fault of the request, or of the response, or else just that no usage came.
-    fn skipped(&self, record: &Record) -> Option<Skip> {
-        let is_inexact = matches!(record.usage_source, UsageSource::Estimate | UsageSource::None);
-        // Another engine may have reported the usage that vLLM would not.
-        let of_request = self.request_fault.filter(|&fault| fault != Skip::NoUsage || is_inexact);
-        let Some(response) = &self.response else { return of_request };
-        let is_unparsed = response.observed().clock().answered.is_none()
-            && record.usage_source == UsageSource::None
-            && !response.is_unread();
-        let lack = if is_unparsed { Skip::UnreadableResponse } else { Skip::NoUsage };
-        let lacks_usage = record.outcome == Outcome::Completed && is_inexact;
-        of_request.or(response.observed().skipped()).or(lacks_usage.then_some(lack))
+        let (record, experience) = (self.record.take()?, self.meter.experience());
+        let Self { context, request, response, .. } = &*self;
+        Some(Closing { context, request, response: response.as_ref(), experience, ending }.finish(record, now))
     }
 }

@@ -54,7 +54,7 @@ pub struct Summarizer {
 impl Summarizer {
     /// A reader for one response of this API.
     pub fn new(api: Api) -> Self {
-        let dialect = dialect::all().find(|dialect| dialect.api == api).unwrap_or(&dialect::PLAIN);
+        let dialect = dialect::all().find(|dialect| dialect.api == api).unwrap_or(&dialect::UNKNOWN);
         let document = Document::new(dialect, dialect.in_event, NodeSet::default());
         Self { dialect, document, template: Template::default(), as_template: Summary::default(), copy: Vec::new() }
     }
@@ -81,7 +81,7 @@ impl Summarizer {
         }
         let (facts, mut reported) = (&self.document.facts, Reported::default());
         let meaning = (self.dialect.meaning)(facts);
-        reported.read(facts, self.dialect, true);
+        reported.read(facts, self.dialect.usage, 1, true);
         let error = || self.document.raw(Node::Error).filter(|_| facts.has(Node::Error)).unwrap_or(json);
         Summary {
             token: meaning.content == Content::Generated
@@ -91,10 +91,10 @@ impl Summarizer {
             terminal: meaning.terminal,
             error: meaning.failed.then(|| String::from_utf8_lossy(error()).into_owned()),
             valid: true,
-            prompt_tokens: reported.prompt(),
-            cached_tokens: reported.cached,
-            completion_tokens: reported.all_generated(),
-            reasoning_tokens: reported.reasoning,
+            prompt_tokens: reported.usage.prompt,
+            cached_tokens: reported.usage.cached,
+            completion_tokens: reported.usage.completion,
+            reasoning_tokens: reported.usage.reasoning,
             prompt_ms: reported.prompt_ms,
             predicted_ms: reported.predicted_ms,
         }

@@ -39,6 +39,7 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing))]
 
+mod closing;
 mod context;
 mod dialect;
 mod discovery;
@@ -51,23 +52,27 @@ mod identity;
 #[doc(hidden)]
 pub mod internal;
 mod json;
+mod learning;
 mod memory;
 mod meter;
 mod observed;
 mod policy;
 mod pricing;
 mod record;
+mod refusals;
 mod request;
 mod response;
 mod route;
 mod rules;
 mod settings;
+mod settings_error;
 mod skip;
 #[cfg_attr(not(feature = "internal"), expect(unreachable_pub, reason = "`internal` exports its events"))]
 mod sse;
 
+pub use closing::{Ending, Finished};
 pub use discovery::{CheckResult, Discovery, Findings, Hint, Monitor, Probe};
-pub use exchange::{Ending, Exchange, Finished};
+pub use exchange::Exchange;
 pub use identity::Start;
 pub use meter::Meter;
 pub use observed::TextToCount;
@@ -79,5 +84,6 @@ pub use rules::parsers::parser_names;
 pub use rules::reasoning::{Prompt, count_reasoning_tokens};
 pub use rules::timings::{Timestamps, Timings, TimingsStyle, compute_timings};
 pub use rules::usage::{Counts, Usage, UsageOptions, make_usage};
-pub use settings::{Engine, Settings, SettingsError};
+pub use settings::{Engine, Settings};
+pub use settings_error::SettingsError;
 pub use skip::Refusal;

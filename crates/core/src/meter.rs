@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::engine::Extension;
+use crate::engine::Capabilities;
+use crate::learning::Experience;
 use crate::memory::MemoryBudget;
 use crate::policy::{KnownModels, ModelPolicy};
 use crate::rules::markers::Vocabulary;
 use crate::{Discovery, Findings, Monitor, Profile, Settings};
 
-/// Starts an [`Exchange`](crate::Exchange) for each metered request.
+/// Starts an [`Exchange`](crate::Exchange) for each metered request, in [`begin`](Self::begin).
 ///
-/// A meter never changes: each `with_` method gives a new one, which shares its memory budget. Exchanges in flight
+/// A meter never changes: each `with_` method gives a new one, which shares its memory budget and what it learns from traffic. Exchanges in flight
 /// keep the meter that started them. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Meter(Arc<Inner>);
@@ -22,6 +23,7 @@ pub struct Meter(Arc<Inner>);
 struct Inner {
     settings: Arc<Settings>,
     budget: Arc<MemoryBudget>,
+    experience: Arc<Experience>,
     known: KnownModels,
     policies: BTreeMap<String, Arc<ModelPolicy>>,
     unnamed: Arc<ModelPolicy>,
@@ -39,6 +41,7 @@ impl Meter {
         let inner = Inner {
             budget: Arc::new(MemoryBudget::new(settings.limits.held_bytes_total)),
             unnamed: Arc::new(ModelPolicy::new(&settings, &known, None)),
+            experience: Arc::default(),
             settings: Arc::new(settings),
             known,
             policies: BTreeMap::new(),
@@ -69,6 +72,7 @@ impl Meter {
         self.changed(|inner| {
             if findings.only.is_none() && inner.findings.as_ref() != Some(findings) {
                 inner.known.engines.clear();
+                inner.experience.forget_engine();
                 inner.engine_has_times = Arc::new(AtomicBool::new(findings.engine.reports_times));
                 inner.findings = Some(findings.clone());
             }
@@ -88,6 +92,20 @@ impl Meter {
             vocabulary.extend(scheme.learn(encode));
         }
         self.changed(|inner| drop(inner.known.tokenizers.insert(model.map(str::to_owned), vocabulary)))
+    }
+
+    /// Takes other settings, and keeps what is known about the engine. `limits.held_bytes_total` stays as it was.
+    #[must_use]
+    pub fn with_settings(&self, settings: Settings) -> Self {
+        self.changed(|inner| inner.settings = Arc::new(settings))
+    }
+
+    /// A meter that has learned nothing from traffic, for runs that must not depend on each other.
+    #[cfg(feature = "internal")]
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_experience(&self) -> Self {
+        Self(Arc::new(Inner { experience: Arc::default(), ..Inner::clone(&self.0) }))
     }
 
     /// Whether non-streaming requests are streamed from the engine and assembled, so that our clock can time them.
@@ -126,9 +144,13 @@ impl Meter {
         model.and_then(|name| self.0.policies.get(name)).unwrap_or(&self.0.unnamed)
     }
 
-    /// Whether the engine of any model accepts this extension.
-    pub(crate) fn may_add(&self, extension: Extension) -> bool {
-        self.0.policies.values().chain([&self.0.unnamed]).any(|policy| policy.engine.accepts(extension))
+    /// The engine of each model. It is not known which one a request is for until its body has been read.
+    pub(crate) fn engines(&self) -> impl Iterator<Item = &Capabilities> {
+        self.0.policies.values().chain([&self.0.unnamed]).map(|policy| &policy.engine)
+    }
+
+    pub(crate) fn experience(&self) -> &Experience {
+        &self.0.experience
     }
 
     pub(crate) fn settings(&self) -> &Arc<Settings> {

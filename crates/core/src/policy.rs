@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::{Capabilities, GENERIC};
 use crate::rules::markers::{Markers, Vocabulary};
-use crate::rules::parsers::Rule;
+use crate::rules::parsers::{HARMONY_START, Rule};
 use crate::settings::Reasoning;
 use crate::{Engine, Settings};
 
@@ -31,6 +31,10 @@ pub(crate) struct ModelPolicy {
     pub(crate) knows_version: bool,
     /// Whether the engine stores a response that the request says nothing about, where that is known.
     pub(crate) stores_responses: Option<bool>,
+    /// All the models that the engine lists. Empty if that is not known.
+    pub(crate) listed: Arc<[String]>,
+    /// Whether the model speaks Harmony, as gpt-oss does. Its Responses have parsed messages, and no ids.
+    pub(crate) is_harmony: bool,
     /// Whether a whole response is asked for its ids too.
     pub(crate) wants_ids: bool,
     pub(crate) markers: Option<Arc<Markers>>,
@@ -53,6 +57,8 @@ pub(crate) struct DiscoveredModel {
     pub(crate) engine: Capabilities,
     pub(crate) knows_version: bool,
     pub(crate) stores_responses: Option<bool>,
+    /// All the models that its engine lists.
+    pub(crate) listed: Arc<[String]>,
     pub(crate) vocabulary: Vocabulary,
 }
 
@@ -97,6 +103,8 @@ impl ModelPolicy {
                 .responses_are_stored
                 .then_some(true)
                 .or(learned.and_then(|learned| learned.stores_responses)),
+            listed: learned.map(|learned| learned.listed.clone()).unwrap_or_default(),
+            is_harmony: reasoning.parser == "openai_gptoss" || token_ids.contains_key(&HARMONY_START.concat()),
             wants_ids: markers.is_some()
                 || scheme.is_some_and(|scheme| !matches!(scheme.rule, Rule::Auto | Rule::Text)),
             tags: scheme.map(|scheme| Tags { starts: texts(&scheme.starts), ends: texts(&scheme.ends) }),

@@ -11,6 +11,9 @@ pub(crate) enum Skip {
     MemoryFull,
     TooManyChoices,
     NoUsage,
+    /// The engine goes on after the client has left, where we cannot follow.
+    OutlivesClient,
+    UnknownRoute,
 }
 
 impl Skip {
@@ -24,6 +27,8 @@ impl Skip {
             Self::MemoryFull => "memory_full",
             Self::TooManyChoices => "too_many_choices",
             Self::NoUsage => "no_usage",
+            Self::OutlivesClient => "outlives_client",
+            Self::UnknownRoute => "unknown_route",
         }
     }
 
@@ -36,10 +41,14 @@ impl Skip {
             Self::TooLarge | Self::MemoryFull => {
                 (413, "too much of its body follows stream_options; put that member last")
             }
+            Self::OutlivesClient => (400, "its stream would go on without it; leave the header x-conversation-id out"),
+            Self::UnknownRoute => {
+                (403, "its route is not known to be counted; the setting unknown_routes.allow lists exceptions")
+            }
             Self::TooManyChoices => (400, "it asks for more choices than are counted; lower n"),
             Self::NoUsage => (
                 400,
-                "the engine reports no usage for background responses, bytes_only embeddings, or translations that are neither streamed nor verbose_json",
+                "the engine reports no usage for background responses, bytes_only embeddings, older embedding routes, or translations that are neither streamed nor verbose_json",
             ),
             Self::UnreadableRequest | Self::UnreadableResponse => (
                 400,

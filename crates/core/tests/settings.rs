@@ -6,7 +6,7 @@ use toktally_core::{Engine, Meter, Settings};
 fn an_error_names_the_key_the_value_and_what_is_allowed() {
     for (json, key, parts) in [
         (r#"{"engin": "vllm"}"#, "engin", ["unknown key", "`engine`, `reasoning`"]),
-        (r#"{"engine": "sglang"}"#, "engine", ["`sglang`", "`generic`"]),
+        (r#"{"engine": "tgi"}"#, "engine", ["`tgi`", "`generic`"]),
         (r#"{"timings": {"stile": "off"}}"#, "timings.stile", ["`stile`", "`style`"]),
         (r#"{"timings": "off"}"#, "timings", ["\"off\"", "a table"]),
         (

@@ -62,11 +62,12 @@ impl Offline<'_> {
         Self { meter: self.meter.without_fast_path(), ..self }
     }
 
-    /// Runs one exchange. The request is sent at time 0.
+    /// Runs one exchange, which learns nothing from earlier ones. The request is sent at time 0.
     pub fn relay(&self, request: &Request, response: &Response, ending: Ending, cuts: Cuts) -> anyhow::Result<Relayed> {
         let (mut now, body) = (Duration::ZERO, response.body());
         let start = Start::new(now, self.unix_time, 0);
-        let Some(mut exchange) = self.meter.begin(start, &request.method, &request.path, lookup(&request.headers))
+        let meter = self.meter.without_experience();
+        let Some(mut exchange) = meter.begin_any(start, &request.method, &request.path, lookup(&request.headers))
         else {
             let engine_gets = Some(request.body.to_vec());
             return Ok(Relayed { engine_gets, status: response.status, client_gets: body, record: None });
@@ -101,8 +102,9 @@ impl Offline<'_> {
             Ending::ClientLeaves => toktally_core::Ending::ClientLeft,
             Ending::Broken => toktally_core::Ending::Broken,
         };
+        let is_known_route = exchange.is_known_route();
         let record = exchange.finish(now, ending).map(|finished| finished.record);
-        ensure!(record.is_some(), "a metered request left no record");
+        ensure!(record.is_some() || !is_known_route, "a metered request left no record");
         Ok(Relayed { engine_gets: Some(engine_gets), status, client_gets: out, record })
     }
 

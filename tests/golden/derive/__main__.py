@@ -19,6 +19,10 @@ for module in (
     "operators",
     "restream",
     "findings",
+    "billing",
+    "extensions",
+    "native",
+    "usages",
 ):
     importlib.import_module(module)
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from contract import END, START, Truth, times, timings, with_timings
+from contract import END, ESTIMATE, START, Truth, times, timings, with_timings
 from recorded import SETTINGS_OF, text_of, timed_texts
 from wire import CORPUS, WHOLE, Json, dump, edits, golden, named, parse, respond
 
@@ -203,7 +203,7 @@ golden(
     RESPONSES,
     dump({"model": "m", "input": "Hi", "background": True}),
     response=respond([(5, '{"status":"queued","usage":null}')], WHOLE),
-    record={"outcome": "completed", "usage_source": "none", "skipped": "no_usage"},
+    record={"outcome": "completed", "prompt_tokens": ESTIMATE, "usage_source": "estimate", "skipped": "no_usage"},
 )
 
 

@@ -11,6 +11,8 @@ from typing import Any
 from wire import CHAT, DONE, SSE, WHOLE, Json, Timed, dump, edits, event, golden, respond
 
 START, END, TOOL, MINIMAX_TOOL = 49152, 49153, 49154, 49156
+# In a record, any count above 0. An estimate depends on what the host has learned from other files.
+ESTIMATE = "an estimate"
 NULL_DETAILS = {"audio_tokens": None, "accepted_prediction_tokens": None, "rejected_prediction_tokens": None}
 MARKERS = {"<think>": START, "</think>": END, "<tool_call>": TOOL, "<minimax:tool_call>": MINIMAX_TOOL}
 
@@ -25,6 +27,7 @@ SETTINGS: dict[str, Json] = {
     "append-think": vllm("minimax_m2_append_think"),
     "no-parser": vllm("none", {}),
     "generic": {"engine": "generic"},
+    "untimed": {"engine": "generic", "timings": {"style": "off"}},
     "llama-style": vllm("qwen3") | {"timings": {"style": "llama.cpp"}},
 }
 
@@ -33,7 +36,7 @@ SETTINGS: dict[str, Json] = {
 class Truth:
     """What was really used, and how the record must label it."""
 
-    prompt: int | None
+    prompt: int | str | None
     completion: int | None
     reasoning: int | None = None
     source: str = "token_ids"
@@ -58,7 +61,7 @@ def timings(truth: Truth, prompt_ms: float, predicted_ms: float, style: str = "t
     def ratio(over: float, under: float) -> float:
         return round(over / under, 3) if under > 0 else 0.0
 
-    prompt, predicted = truth.prompt or 0, truth.completion or 0
+    prompt, predicted = int(truth.prompt or 0), truth.completion or 0
     if style == "totals":
         return {
             "prompt_n": prompt,

@@ -4,7 +4,7 @@ import gzip
 from typing import Any
 
 from chunks import BARE_REQUEST, REQUEST, THOUGHT, WHOLE_REQUEST, body, chunk, claims, hits, say, usage_chunk
-from contract import Truth, case, paced, relay_whole, timings
+from contract import ESTIMATE, Truth, case, paced, relay_whole, timings
 from wire import CHAT, UNCHANGED, WHOLE, Json, Timed, binary, dump, event, respond, usage
 
 FINISH = chunk({}, finish="stop")
@@ -202,7 +202,7 @@ add(
     "An abandoned stream without ids is estimated from its text.",
     REQUEST,
     paced(chunk({"reasoning": "one two three"}), say("four five"), done=False),
-    Truth(None, 5, 3, "tokenizer", usage_source="estimate", outcome="aborted"),
+    Truth(ESTIMATE, 5, 3, "tokenizer", usage_source="estimate", outcome="aborted"),
     needs=["tokenizer"],
     ending="client_leaves",
 )
@@ -211,6 +211,6 @@ add(
     "Without ids or a tokenizer, an abandoned stream is estimated from its events.",
     REQUEST,
     paced(say("a"), say("b"), say("c"), done=False),
-    Truth(None, 3, usage_source="estimate", outcome="aborted"),
+    Truth(ESTIMATE, 3, usage_source="estimate", outcome="aborted"),
     ending="client_leaves",
 )

@@ -163,7 +163,6 @@ for _name, _method, _route in [
     ("count-tokens", "POST", "/v1/messages/count_tokens"),
     ("render", "POST", CHAT + "/render"),
     ("preflight", "OPTIONS", CHAT),
-    ("unknown-prefix", "POST", "/other" + CHAT),
 ]:
     golden(
         f"routes/unmetered-{_name}",

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from contract import Truth, times, with_timings
+from contract import ESTIMATE, Truth, times, with_timings
 from recorded import text_of, timed_texts
 from wire import CORPUS, WHOLE, Json, dump, golden, parse, respond
 
@@ -18,9 +18,9 @@ def pools(
     record = {
         "api": api,
         "outcome": "completed",
-        "prompt_tokens": prompt,
+        "prompt_tokens": prompt or ESTIMATE,
         "reasoning_tokens": None,
-        "usage_source": "engine" if prompt else "none",
+        "usage_source": "engine" if prompt else "estimate",
         "timing_source": "none",
     } | record
     golden(

@@ -20,7 +20,7 @@ from chunks import (
     tokens,
     usage_chunk,
 )
-from contract import END, START, Truth, case, paced, timings
+from contract import END, ESTIMATE, START, Truth, case, paced, timings
 from wire import CHAT, DONE, TEXT, WHOLE, Json, Timed, dump, event, golden, respond, usage
 
 FINGERPRINT = {"system_fingerprint": "vllm-0.32.0"}
@@ -283,6 +283,7 @@ _file["client_gets"]["edits"][1:3] = [
 
 
 def unreadable(name: str, about: str, response: Json, **record: Any) -> None:
+    prompt, source = (ESTIMATE, "estimate") if response["status"] == 200 else (None, "none")
     golden(
         f"streams/{name}",
         about,
@@ -290,7 +291,7 @@ def unreadable(name: str, about: str, response: Json, **record: Any) -> None:
         CHAT,
         dump(WHOLE_REQUEST),
         response=response,
-        record={"prompt_tokens": None, "completion_tokens": None, "usage_source": "none"} | record,
+        record={"prompt_tokens": prompt, "completion_tokens": None, "usage_source": source} | record,
     )
 
 
@@ -304,6 +305,7 @@ unreadable(
     "truncated-body",
     "A body that stops early passes whole.",
     respond([(5, '{"choices":[{"message":{"content":"a')], WHOLE),
+    completion_tokens=1,
     skipped="unreadable_response",
 )
 unreadable(
@@ -389,7 +391,7 @@ add(
     "A stream that completes with no usage is estimated, and its record says that it was not counted.",
     REQUEST,
     paced(say("a"), say("b", "stop")),
-    Truth(None, 2, usage_source="estimate"),
+    Truth(ESTIMATE, 2, usage_source="estimate"),
     "generic",
     record={"skipped": "no_usage"},
 )
@@ -431,7 +433,7 @@ add(
     "The echo of the prompt is no part of an abandoned stream's estimate.",
     {"model": "m", "prompt": "one two three", "echo": True, "stream": True},
     paced(_text(0, "one two three four"), _text(0, " five"), done=False),
-    Truth(None, 2, usage_source="estimate", outcome="aborted"),
+    Truth(ESTIMATE, 2, usage_source="estimate", outcome="aborted"),
     "generic",
     TEXT,
     needs=["tokenizer"],

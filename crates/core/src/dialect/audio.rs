@@ -17,7 +17,7 @@ pub(super) static DIALECTS: &[Dialect] = &[
 
 const TRANSCRIPTION: Dialect = Dialect {
     api: Api::Transcription,
-    paths: &["/v1/audio/transcriptions"],
+    paths: &["/v1/audio/transcriptions", "/audio/transcriptions"],
     request_format: RequestFormat::Multipart,
     in_request,
     additions: &[&INCLUDE_USAGE],
@@ -25,6 +25,7 @@ const TRANSCRIPTION: Dialect = Dialect {
     in_event: in_response,
     in_body: in_response,
     meaning,
+    is_edited: true,
     has_text_replies: true,
     ..PLAIN
 };
@@ -37,6 +38,8 @@ fn in_request(parent: Field, name: &[u8]) -> Option<Field> {
         b"stream_include_usage" => Some(Field::IncludeUsage),
         b"stream_continuous_usage_stats" => Some(Field::ContinuousUsage),
         b"response_format" => Some(Field::Format),
+        // A hint for the transcription, and only a small part of what the model reads.
+        b"prompt" => None,
         _ => fields::common(parent, name),
     }
 }

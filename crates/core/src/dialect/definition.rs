@@ -15,6 +15,8 @@ pub(crate) struct Dialect {
     /// What its records give as `api`.
     pub(crate) api: Api,
     pub(crate) paths: &'static [&'static str],
+    /// Whether an engine takes PUT on these paths, as well as POST.
+    pub(crate) takes_put: bool,
 
     pub(crate) request_format: RequestFormat,
     pub(crate) in_request: FieldSchema,
@@ -30,7 +32,13 @@ pub(crate) struct Dialect {
     /// The labels under which text in the place of an answer is a thought.
     pub(crate) thought_labels: &'static [&'static [u8]],
     pub(crate) usage: UsageShape,
-    /// The keys of the usage's details object and of the reasoning count in it, if the API has such a count.
+    /// Whether a stream has no last event, and is over when all its choices are.
+    pub(crate) ends_with_last_choice: bool,
+    /// Whether its records have a reasoning count.
+    pub(crate) counts_reasoning: bool,
+    /// Whether our figures go into its replies. If not, the client gets the engine's own bytes.
+    pub(crate) is_edited: bool,
+    /// Where the reasoning count goes in a reply: the key of the usage's details object, and the key in that.
     pub(crate) reasoning_keys: Option<(&'static str, &'static str)>,
     /// Whether a whole reply can be plain text, so that only one declared as JSON is read.
     pub(crate) has_text_replies: bool,
@@ -40,10 +48,11 @@ pub(crate) struct Dialect {
     pub(crate) api_of_reply: fn(&[u8]) -> Option<Api>,
 }
 
-/// The defaults: JSON both ways, nothing added, and the usage in its usual place.
-pub(crate) const PLAIN: Dialect = Dialect {
+/// The defaults: JSON both ways, nothing added or edited, and the usage in its usual place.
+pub(super) const PLAIN: Dialect = Dialect {
     api: Api::Chat,
     paths: &[],
+    takes_put: false,
     request_format: RequestFormat::Json,
     in_request: fields::common,
     by_request: None,
@@ -54,6 +63,9 @@ pub(crate) const PLAIN: Dialect = Dialect {
     meaning: |facts| Meaning { failed: facts.is_error(), ..Meaning::default() },
     thought_labels: &[],
     usage: UsageShape::Plain,
+    ends_with_last_choice: false,
+    counts_reasoning: false,
+    is_edited: false,
     reasoning_keys: None,
     has_text_replies: false,
     assembly: None,
@@ -68,11 +80,13 @@ pub(crate) enum RequestFormat {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum UsageShape {
-    /// Nothing is generated, so there is no completion, and the reply is never edited.
+    /// Nothing is generated, so there is no completion.
     PromptOnly,
     /// Counts of the prompt and the completion.
     Plain,
-    /// The same with chat's `total_tokens` and `prompt_tokens_details`, which we complete.
+    /// The same, with a prompt count that leaves out the tokens read from the cache and written to it.
+    CacheApart,
+    /// The counts with chat's `total_tokens` and `prompt_tokens_details`, which we complete.
     Chat,
 }
 

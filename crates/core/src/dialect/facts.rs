@@ -49,7 +49,11 @@ impl Facts {
         };
     }
 
-    pub(crate) fn add(&mut self, field: FieldSpan) {
+    pub(crate) fn add(&mut self, mut field: FieldSpan) {
+        if field.node.is_summed() {
+            let counts = [self.count(field.node), field.scalar.and_then(Scalar::count)].into_iter().flatten();
+            field.scalar = counts.reduce(u64::saturating_add).map(|sum| Scalar::Number(sum as f64)).or(field.scalar);
+        }
         self.fields.reserve(USUAL_FIELDS.saturating_sub(self.fields.len()));
         if let Some(earlier) = self.place(field.node) {
             self.fields.remove(earlier);
@@ -57,6 +61,15 @@ impl Facts {
         }
         self.present.insert(field.node);
         self.fields.push(field);
+    }
+
+    /// Forgets the counts that came in a `ChoiceUsage` or a `VendorUsage`, since the document has a usage of its own.
+    pub(crate) fn forget_other_usage(&mut self) {
+        for other in [Node::ChoiceUsage, Node::VendorUsage] {
+            if let Some(usage) = self.span(other) {
+                self.fields.retain(|field| !(usage.start..usage.end).contains(&field.span.start));
+            }
+        }
     }
 
     /// An object's first member has no comma before it, so it takes the one after it, which ends at `end`.
@@ -94,6 +107,14 @@ impl Facts {
 
     pub(crate) fn count(&self, node: Node) -> Option<u64> {
         self.field(node)?.scalar?.count()
+    }
+
+    pub(crate) fn is_true(&self, node: Node) -> bool {
+        self.field(node).is_some_and(|field| field.scalar == Some(Scalar::Bool(true)))
+    }
+
+    pub(crate) fn number(&self, node: Node) -> Option<f64> {
+        if let Scalar::Number(number) = self.field(node)?.scalar? { Some(number) } else { None }
     }
 
     pub(crate) fn amount(&self, node: Node) -> Option<f64> {

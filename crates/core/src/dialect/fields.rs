@@ -1,6 +1,8 @@
 //! What a client asked for, read as vLLM reads it.
 
-use crate::json::{Kind, Scalar, Span};
+use crate::identity::BodyValues;
+use crate::json::{ELEMENT, Kind, Scalar, Span};
+use crate::learning::PromptSize;
 use crate::rules::reasoning::Switches;
 use crate::skip::Skip;
 
@@ -34,39 +36,101 @@ pub(crate) enum Field {
     Effort,
     ReasoningOptions,
     Format,
-    Messages,
-    Prompt,
-    /// One prompt of a list, or one id of a prompt.
-    PromptPart,
+    /// Where vLLM's and SGLang's own APIs have `n`.
+    Sampling,
+    /// Dynamo's `nvext`, and the list in it that asks for more members in the reply.
+    Nvext,
+    NvextFields,
+    SglextInputIds,
+    SglextOutputIds,
+    /// Any other field under which a stream would not give the same reply as a whole body.
+    Unstreamable,
+    /// The prompt has parts that are not in the request, or loses some that are.
+    AltersPrompt,
+    /// A value that matters only as a name for the record.
+    Other,
+
+    Tools,
     Embeds,
-    EmbedsPart,
+    // The fields from here on hold text of the prompt: see `is_prompt`.
+    /// A conversation, or a text that stands for its one message.
+    Messages,
+    /// A prompt that no template is applied to: a text, a list of ids, or a list of either.
+    Prompt,
     Input,
     Documents,
     ScoredPair,
-    /// Any other field under which a stream would not give the same reply as a whole body.
-    Unstreamable,
+
+    // The fields from here on can come any number of times, so they are only measured: see `is_measured_only`.
+    Message,
+    /// Any text in the prompt, or a list or object around some.
+    Text,
+    /// One prompt of a list, or one id of a prompt.
+    PromptPart,
+    TokenId,
+    EmbedsPart,
+    Media,
 }
 
-/// The fields that all APIs have in the same place.
+/// The fields that the APIs have in the same place.
 pub(super) fn common(parent: Field, key: &[u8]) -> Option<Field> {
     Some(match (parent, key) {
         (Field::Root, b"model") => Field::Model,
         (Field::Root, b"stream") => Field::Stream,
         (Field::Root, b"include_reasoning") => Field::IncludeReasoning,
         (Field::Root, b"chat_template_kwargs") => Field::TemplateArguments,
+        (Field::Root, b"messages") => Field::Messages,
+        (Field::Root, b"system" | b"instructions") => Field::Message,
+        (Field::Root, b"prompt") => Field::Prompt,
+        (Field::Root, b"tools" | b"functions") => Field::Tools,
+        (Field::Root, b"input") => Field::Input,
+        (Field::Root, b"documents") => Field::Documents,
+        (Field::Root, b"query" | b"text" | b"texts" | b"items" | b"text_2" | b"data_2" | b"suffix") => Field::Text,
+        (Field::Root, b"text_1" | b"data_1" | b"queries") => Field::ScoredPair,
+        (Field::Root, b"truncate_prompt_tokens" | b"chat_template" | b"conversation") => Field::AltersPrompt,
         (Field::TemplateArguments, b"enable_thinking") => Field::EnableThinking,
         (Field::TemplateArguments, b"thinking") => Field::Thinking,
         (Field::TemplateArguments, b"thinking_mode") => Field::ThinkingMode,
         (Field::TemplateArguments, b"reasoning_effort") => Field::TemplateEffort,
+        (Field::Sampling, b"n") => Field::Choices,
+        (Field::Messages, ELEMENT) => Field::Message,
+        (Field::Prompt | Field::Input, ELEMENT) => Field::PromptPart,
+        (Field::PromptPart, ELEMENT) => Field::TokenId,
+        _ if parent.is_prompt() && parent != Field::Media => return in_message(key),
         _ => return None,
     })
 }
 
+/// Every text in a message is taken to reach the model, except what only labels or signs its parts.
+fn in_message(key: &[u8]) -> Option<Field> {
+    match key {
+        b"type" | b"role" | b"id" | b"call_id" | b"tool_call_id" | b"tool_use_id" | b"status" | b"cache_control" => {
+            None
+        }
+        b"signature" | b"encrypted_content" => None,
+        b"image_url" | b"image" | b"images" | b"image_embeds" | b"audio_url" | b"input_audio" | b"video_url" => {
+            Some(Field::Media)
+        }
+        b"source" | b"file" | b"file_data" | b"multimodal_data" => Some(Field::Media),
+        _ => Some(Field::Text),
+    }
+}
+
 impl Field {
+    /// Whether a string in this place is measured as a part of the prompt, and not kept.
+    pub(crate) fn is_prompt(self) -> bool {
+        self as u8 >= Self::Messages as u8
+    }
+
+    pub(crate) fn is_measured_only(self) -> bool {
+        self as u8 >= Self::Message as u8
+    }
+
     /// The fields inside this one, which a repeat of its key replaces with it.
     fn inner(self) -> &'static [Self] {
         match self {
             Self::StreamOptions => &[Self::IncludeUsage, Self::ContinuousUsage],
+            Self::Nvext => &[Self::NvextFields],
             Self::ReasoningOptions => &[Self::Effort],
             Self::TemplateArguments => {
                 &[Self::EnableThinking, Self::Thinking, Self::ThinkingMode, Self::TemplateEffort]
@@ -100,6 +164,9 @@ pub(crate) enum Flag {
 pub(crate) struct RequestFields {
     /// The last value of each field, and where it is.
     fields: Vec<(Field, Value, Span)>,
+    pub(crate) prompt: PromptSize,
+    /// The values that the settings take names from.
+    pub(crate) names: BodyValues,
     /// How many texts or lists of ids are in a list under `prompt`, and how many tensors under `prompt_embeds`.
     pub(crate) listed_prompts: u64,
     pub(crate) listed_embeds: u64,
@@ -116,7 +183,7 @@ impl RequestFields {
     }
 
     pub(crate) fn set(&mut self, field: Field, value: Value, span: Span) {
-        if field == Field::Unstreamable {
+        if matches!(field, Field::Unstreamable | Field::Tools) {
             // A `logprobs` of 0 is in use: it asks for the logprob of the chosen token.
             self.unstreamable |= !span.empty && !matches!(value, Value::Scalar(Scalar::Null | Scalar::Bool(false)));
         }
@@ -193,7 +260,7 @@ impl RequestFields {
         };
         let effort = self.text(Field::Effort);
         Switches {
-            enable_thinking: truth(Field::EnableThinking).or(effort.map(|effort| effort != "none")),
+            enable_thinking: truth(Field::EnableThinking).or(effort.map(|effort| !matches!(effort, "none" | "off"))),
             thinking: truth(Field::Thinking),
             effort: self.text(Field::TemplateEffort).or(effort).map(|effort| effort != "no_think"),
             mode: self.text(Field::ThinkingMode).map(|mode| mode == "enabled"),

@@ -26,13 +26,7 @@ static MARKS: [(Field, Dialect); 6] = [
 ];
 
 fn in_request(parent: Field, key: &[u8]) -> Option<Field> {
-    match (parent, key) {
-        (Field::Root, b"messages") => Some(Field::Messages),
-        (Field::Root, b"text_1" | b"data_1" | b"queries") => Some(Field::ScoredPair),
-        (Field::Root, b"documents") => Some(Field::Documents),
-        (Field::Root, b"input") => Some(Field::Input),
-        _ => chat::in_request(parent, key).or_else(|| pooling::in_request(parent, key)),
-    }
+    chat::in_request(parent, key).or_else(|| pooling::in_request(parent, key))
 }
 
 fn by_request(fields: &RequestFields) -> &'static Dialect {

@@ -1,6 +1,6 @@
 //! Anthropic's Messages API. Its usage is cumulative, and each event gives only the fields that it knows.
 
-use super::definition::{Content, Dialect, Meaning, PLAIN};
+use super::definition::{Content, Dialect, Meaning, PLAIN, UsageShape};
 use super::facts::Facts;
 use super::node::{self, Node};
 use crate::Api;
@@ -12,6 +12,9 @@ pub(super) static DIALECTS: &[Dialect] = &[Dialect {
     in_event: in_response,
     in_body: in_response,
     meaning,
+    usage: UsageShape::CacheApart,
+    counts_reasoning: true,
+    is_edited: true,
     reasoning_keys: Some(("output_tokens_details", "thinking_tokens")),
     ..PLAIN
 }];
@@ -24,10 +27,7 @@ fn in_response(parent: Node, key: &[u8]) -> Option<Node> {
         (Node::Root, b"content") => Node::Output,
         (Node::Delta, b"thinking") => Node::Thought,
         (Node::Delta, b"text" | b"partial_json") => Node::Answer,
-        (Node::Usage, b"cache_read_input_tokens") => Node::CacheRead,
-        (Node::Usage, b"cache_creation_input_tokens") => Node::CacheWritten,
-        (Node::Usage, b"output_tokens_details") => Node::CompletionDetails,
-        (Node::CompletionDetails, b"thinking_tokens") => Node::ReasoningTokens,
+        (Node::Root | Node::Delta, b"stop_reason") => Node::FinishReason,
         _ => return node::common(parent, key),
     })
 }

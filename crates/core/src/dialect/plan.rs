@@ -10,6 +10,8 @@ use crate::policy::ModelPolicy;
 use crate::rules::reasoning::Switches;
 use crate::skip::Skip;
 
+const PROMPT_ELSEWHERE: [Field; 3] = [Field::AltersPrompt, Field::PreviousResponse, Field::Embeds];
+
 /// A request that has been read to its end, with all that a dialect needs to make its [`Plan`].
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
@@ -17,6 +19,25 @@ pub(crate) struct Request<'a> {
     pub(crate) policy: &'a ModelPolicy,
     pub(crate) settings: &'a Settings,
     pub(crate) may_restream: bool,
+    /// Whether the engine has refused an addition before.
+    pub(crate) was_refused: &'a dyn Fn(&Addition) -> bool,
+}
+
+impl Request<'_> {
+    pub(super) fn may_get(&self, addition: &Addition) -> bool {
+        self.settings.adds_fields
+            && addition.extension.is_none_or(|extension| self.policy.engine.accepts(extension))
+            && !(self.was_refused)(addition)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum AskedBy {
+    #[default]
+    Nobody,
+    Client,
+    /// So the client does not get it.
+    Us,
 }
 
 /// A dialect's decisions about one request. The default adds nothing, as for a request that could not be read.
@@ -25,10 +46,12 @@ pub(crate) struct Plan {
     pub(crate) delivery: Delivery,
     pub(crate) additions: Additions,
     pub(crate) usage_chunk: UsageChunk,
-    /// The client asked for a usage on every chunk.
-    pub(crate) running_usage: bool,
-    /// The client asked for `timings` on every chunk.
-    pub(crate) timings_per_token: bool,
+    /// Who asked for a usage on every chunk.
+    pub(crate) running_usage: AskedBy,
+    /// Who asked for `timings` on every chunk.
+    pub(crate) timings_per_token: AskedBy,
+    /// The prompt is just what the request has in it, so its count teaches us about the model.
+    pub(crate) has_whole_prompt: bool,
     /// The client asked the engine to leave the thought out.
     pub(crate) hides_reasoning: bool,
     /// The reply repeats the prompt, so its text cannot be used to estimate the output.
@@ -43,7 +66,7 @@ pub(crate) struct Plan {
 }
 
 /// Called by a request's reader at the request's end, to learn what to add.
-pub(crate) type Decide<'a> = &'a mut dyn FnMut(&RequestFields) -> Additions;
+pub(crate) type Decide<'a> = &'a mut dyn FnMut(&mut RequestFields) -> Additions;
 
 pub(crate) type Additions = SmallVec<[&'static Addition; 4]>;
 
@@ -79,7 +102,7 @@ pub(crate) struct Addition {
     pub(crate) key: &'static str,
     /// As JSON.
     pub(crate) value: &'static str,
-    /// The lists that it puts into the response, which the client gets as null.
+    /// The lists that it puts into the response, which the client gets as null. With `IdCarrier`, those in it.
     pub(crate) hides: &'static [Node],
 }
 
@@ -99,10 +122,12 @@ impl Plan {
     /// What the request asks for, with nothing added yet.
     pub(super) fn new(request: &Request<'_>) -> Self {
         let fields = request.fields;
+        let asked = |field| if fields.is_on(field) { AskedBy::Client } else { AskedBy::Nobody };
         Self {
             delivery: if fields.is_on(Field::Stream) { Delivery::Stream } else { Delivery::Whole },
-            running_usage: fields.is_on(Field::ContinuousUsage),
-            timings_per_token: fields.is_on(Field::TimingsPerToken),
+            running_usage: asked(Field::ContinuousUsage),
+            timings_per_token: asked(Field::TimingsPerToken),
+            has_whole_prompt: !fields.prompt.is_empty() && !PROMPT_ELSEWHERE.into_iter().any(|field| fields.has(field)),
             hides_reasoning: fields.flag(Field::IncludeReasoning) == Flag::Off,
             continues_message: fields.is_on(Field::ContinueFinalMessage),
             switches: fields.switches(),
@@ -112,10 +137,19 @@ impl Plan {
         }
     }
 
+    /// For an API whose events always have the running counts of their choice.
+    pub(super) fn with_running_counts(request: &Request<'_>) -> Self {
+        let plan = Self { running_usage: AskedBy::Client, ..Self::new(request) };
+        Self { choices: plan.choices.saturating_mul(request.fields.prompts()), ..plan }
+    }
+
+    pub(super) fn uncountable(request: &Request<'_>, reason: Skip) -> Self {
+        Self { uncountable: Some(reason), ..Self::new(request) }
+    }
+
     /// Makes an addition, and says so, if the engine accepts it and the client left its field unset or off.
     pub(super) fn add(&mut self, addition: &'static Addition, request: &Request<'_>) -> bool {
-        let is_accepted = addition.extension.is_none_or(|extension| request.policy.engine.accepts(extension));
-        let is_added = is_accepted && request.fields.is_unused(addition.field);
+        let is_added = request.may_get(addition) && request.fields.is_unused(addition.field);
         self.additions.extend(is_added.then_some(addition));
         is_added
     }
@@ -128,7 +162,10 @@ impl Plan {
     /// The same request as the client wrote it.
     pub(crate) fn without_additions(self) -> Self {
         let delivery = if self.delivery == Delivery::Restream { Delivery::Whole } else { self.delivery };
-        Self { delivery, additions: SmallVec::new(), usage_chunk: UsageChunk::Shown, ..self }
+        let [running_usage, timings_per_token] =
+            [self.running_usage, self.timings_per_token].map(|by| if by == AskedBy::Us { AskedBy::Nobody } else { by });
+        let (additions, usage_chunk) = (SmallVec::new(), UsageChunk::Shown);
+        Self { delivery, additions, usage_chunk, running_usage, timings_per_token, ..self }
     }
 
     /// The lists that are only in the response because we asked for them.

@@ -2,18 +2,30 @@
 
 use super::definition::{Dialect, PLAIN, UsageShape};
 use super::fields::{self, Field};
-use super::node::{self, Node};
+use super::node::Node;
 use super::plan::{Plan, Request};
+use super::sglang;
 use crate::Api;
 use crate::skip::Skip;
 
 pub(super) static DIALECTS: &[Dialect] = &[
-    Dialect { api: Api::Embeddings, paths: &["/v1/embeddings", "/embeddings", "/v2/embed"], ..POOLING },
+    EMBEDDINGS,
     POOLING,
-    Dialect { api: Api::Classify, paths: &["/classify"], ..POOLING },
+    Dialect { api: Api::Classify, paths: &["/classify", "/v1/classify"], takes_put: true, ..POOLING },
     Dialect { api: Api::Score, paths: &["/score", "/v1/score"], ..POOLING },
-    Dialect { api: Api::Rerank, paths: &["/rerank", "/v1/rerank", "/v2/rerank"], ..POOLING },
+    Dialect {
+        api: Api::Rerank,
+        paths: &["/rerank", "/v1/rerank", "/v2/rerank", "/reranking", "/v1/reranking"],
+        takes_put: true,
+        ..POOLING
+    },
+    // SGLang's own route, and llama.cpp's, whose reply has no count.
+    Dialect { paths: &["/encode"], takes_put: true, ..EMBEDDINGS },
+    Dialect { paths: &["/embedding"], plan: |request| Plan::uncountable(request, Skip::NoUsage), ..EMBEDDINGS },
 ];
+
+const EMBEDDINGS: Dialect =
+    Dialect { api: Api::Embeddings, paths: &["/v1/embeddings", "/embeddings", "/v2/embed"], ..POOLING };
 
 pub(super) const POOLING: Dialect = Dialect {
     api: Api::Pooling,
@@ -29,6 +41,7 @@ pub(super) const POOLING: Dialect = Dialect {
 pub(super) fn in_request(parent: Field, key: &[u8]) -> Option<Field> {
     match (parent, key) {
         (Field::Root, b"encoding_format") => Some(Field::Format),
+        (Field::Root, b"content" | b"input_ids") => Some(Field::Prompt),
         _ => fields::common(parent, key),
     }
 }
@@ -46,11 +59,10 @@ pub(super) fn has_no_usage(request: &Request<'_>) -> bool {
 
 fn in_response(parent: Node, key: &[u8]) -> Option<Node> {
     match (parent, key) {
-        (Node::Root, b"id") => Some(Node::Id),
         // Cohere's shape, at `/v2/embed`.
         (Node::Root, b"meta") => Some(Node::Envelope),
         (Node::Envelope, b"billed_units") => Some(Node::Usage),
         (Node::Usage, b"image_tokens") => Some(Node::ImageTokens),
-        _ => node::common(parent, key),
+        _ => sglang::in_response(parent, key),
     }
 }

@@ -10,19 +10,34 @@ use crate::engine::Extension;
 use crate::json::ELEMENT;
 use crate::skip::Skip;
 
-pub(super) static DIALECTS: &[Dialect] = &[Dialect {
+pub(super) static DIALECTS: &[Dialect] = &[
+    RESPONSES,
+    // Its reply is a summary of the input, which has no messages to ask for.
+    Dialect { paths: &["/v1/responses/compact", "/responses/compact"], additions: &[], plan: Plan::new, ..RESPONSES },
+];
+
+const RESPONSES: Dialect = Dialect {
     api: Api::Responses,
-    paths: &["/v1/responses"],
+    paths: &["/v1/responses", "/responses"],
     in_request,
     additions: &[&RESPONSE_MESSAGES],
     plan,
     in_event,
     in_body,
     meaning,
-    thought_labels: &[b"reasoning_text", b"response.reasoning_text.delta"],
+    // Ollama gives the whole thought as its summary.
+    thought_labels: &[
+        b"reasoning_text",
+        b"summary_text",
+        b"response.reasoning_text.delta",
+        b"response.reasoning.delta",
+        b"response.reasoning_summary_text.delta",
+    ],
+    counts_reasoning: true,
+    is_edited: true,
     reasoning_keys: Some(("output_tokens_details", "reasoning_tokens")),
     ..PLAIN
-}];
+};
 
 /// The raw input and output, with their token ids.
 const RESPONSE_MESSAGES: Addition = Addition {
@@ -34,6 +49,9 @@ const RESPONSE_MESSAGES: Addition = Addition {
 fn in_request(parent: Field, key: &[u8]) -> Option<Field> {
     Some(match (parent, key) {
         (Field::Root, b"enable_response_messages") => Field::ResponseMessages,
+        (Field::Root, b"input") => Field::Messages,
+        // Options for the answer, and no text of the prompt.
+        (Field::Root, b"text") => return None,
         (Field::Root, b"store") => Field::Store,
         (Field::Root, b"background") => Field::Background,
         (Field::Root, b"previous_response_id") => Field::PreviousResponse,
@@ -53,7 +71,7 @@ fn plan(request: &Request<'_>) -> Plan {
         Flag::Absent => policy.stores_responses.unwrap_or(fields.has(Field::PreviousResponse) || plan.hides_reasoning),
     };
     // A stored response would keep the messages that we ask for, and show them when it is fetched.
-    if policy.wants_ids && !is_stored && !fields.is_on(Field::Background) {
+    if policy.wants_ids && !policy.is_harmony && !is_stored && !fields.is_on(Field::Background) {
         plan.add(&RESPONSE_MESSAGES, request);
     }
     // In the background the engine goes on when the client leaves, even a stream, and keeps the answer to be fetched.
@@ -67,6 +85,7 @@ fn in_event(parent: Node, key: &[u8]) -> Option<Node> {
         (Node::Root, b"type") => Some(Node::Label),
         (Node::Root, b"response") => Some(Node::Envelope),
         (Node::Root, b"delta") => Some(Node::Answer),
+        (Node::Root, b"item") => Some(Node::OutputItem),
         (Node::Root, b"sequence_number") => Some(Node::Sequence),
         _ => in_response(parent, key),
     }
@@ -76,10 +95,10 @@ fn in_body(parent: Node, key: &[u8]) -> Option<Node> {
     match (parent, key) {
         (Node::Root, b"output") => Some(Node::Output),
         (Node::Output, ELEMENT) => Some(Node::OutputItem),
-        (Node::OutputItem, b"content") => Some(Node::Choices),
-        (Node::Choices, ELEMENT) => Some(Node::Choice),
-        (Node::Choice, b"type") => Some(Node::Label),
-        (Node::Choice, b"text") => Some(Node::Answer),
+        (Node::OutputItem, b"content" | b"summary") => Some(Node::Parts),
+        (Node::Parts, ELEMENT) => Some(Node::Part),
+        (Node::Part, b"type") => Some(Node::Label),
+        (Node::Part, b"text") => Some(Node::Answer),
         _ => in_response(parent, key),
     }
 }
@@ -92,10 +111,12 @@ fn in_response(parent: Node, key: &[u8]) -> Option<Node> {
         (Node::OutputMessages, ELEMENT) => Node::OutputMessage,
         (Node::InputMessage, b"tokens") => Node::PromptIds,
         (Node::OutputMessage, b"tokens") => Node::OutputIds,
-        (Node::Usage, b"input_tokens_details") => Node::PromptDetails,
-        (Node::Usage, b"output_tokens_details") => Node::CompletionDetails,
-        (Node::PromptDetails, b"cached_tokens") => Node::CachedTokens,
-        (Node::CompletionDetails, b"reasoning_tokens") => Node::ReasoningTokens,
+        (Node::Root | Node::Envelope, b"status") => Node::Status,
+        (Node::Root | Node::Envelope, b"incomplete_details") => Node::Ending,
+        (Node::Ending, b"reason") => Node::Status,
+        (Node::OutputItem, b"call_id") => Node::CallId,
+        (Node::OutputItem, b"caller") => Node::Caller,
+        (Node::Caller, b"caller_id") => Node::CallingProgram,
         _ => return node::common(parent, key),
     })
 }

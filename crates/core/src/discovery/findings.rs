@@ -1,5 +1,7 @@
 //! What a search found out about an engine.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::engine::{Capabilities, GENERIC};
@@ -75,10 +77,12 @@ impl Findings {
 
     /// What was learned, by model. `None` stands for every model that is not named.
     pub(crate) fn learned(&self, settings: &Settings) -> Vec<(Option<String>, DiscoveredModel)> {
+        let listed: Arc<[String]> = self.listed.iter().filter_map(|entry| entry.name.clone()).collect();
         let learned = |vocabulary: Option<&Vocabulary>| DiscoveredModel {
             engine: self.engine,
             knows_version: self.engine != GENERIC && self.version().and_then(major_and_minor).is_some(),
             stores_responses: self.stores_responses,
+            listed: listed.clone(),
             vocabulary: vocabulary.cloned().unwrap_or_default(),
         };
         let named = self.vocabularies.iter().filter(|(name, _)| name.is_some());

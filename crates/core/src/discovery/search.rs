@@ -124,7 +124,7 @@ impl Discovery {
                     || (model.root.is_some() && model.root == other.root);
                 same_weights && self.settings.of_model(other.name.as_deref()).1.scheme == reasoning.scheme
             });
-            let gives_ids = Capabilities::choose(setting, engine).accepts(Extension::ReturnTokenIds);
+            let gives_ids = Capabilities::choose(setting, engine).gives_ids();
             let vocabulary = match (twin, reasoning.scheme) {
                 (Some((_, (_, vocabulary))), _) => vocabulary.clone(),
                 (None, Some(scheme)) if gives_ids && base_models < MAX_MODELS => scheme

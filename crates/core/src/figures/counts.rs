@@ -1,7 +1,11 @@
 //! The token counts of a response.
 
+use crate::dialect::AskedBy;
 use crate::observed::{Observed, TextToCount};
-use crate::{Counts, ReasoningSource, UsageSource};
+use crate::{Counts, FinishReason, ReasoningSource, UsageSource};
+
+/// For a whole reply with neither a usage nor ids. It is usual for English.
+const BYTES_PER_TOKEN: u64 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TokenCounts {
@@ -23,7 +27,7 @@ impl TokenCounts {
         } else {
             Self::from_usage(observed).unwrap_or_else(|| Self::without_usage(observed))
         };
-        counts.cached = observed.reported().cached.map(|cached| cached.min(counts.prompt.unwrap_or(cached)));
+        counts.cached = observed.reported().usage.cached.map(|cached| cached.min(counts.prompt.unwrap_or(cached)));
         counts.audio_seconds = observed.reported().audio_seconds;
         if let Some((reasoning, source)) = counts.best_reasoning(observed) {
             (counts.reasoning, counts.reasoning_source) = (Some(reasoning), source);
@@ -41,6 +45,21 @@ impl TokenCounts {
         self.engine_reasoning.zip(self.reasoning).is_some_and(|(theirs, ours)| theirs != ours)
     }
 
+    /// Whether the output ended inside a thought, if that can be told.
+    pub(crate) fn cut_in_thought(&self, observed: &Observed) -> Option<bool> {
+        let (context, tokens) = (observed.context(), observed.tokens());
+        if !context.dialect.counts_reasoning || observed.finish_reason() == Some(FinishReason::ToolCalls) {
+            return context.dialect.counts_reasoning.then_some(false);
+        }
+        if self.reasoning_source == ReasoningSource::TokenIds {
+            return Some(tokens.ids_end_in_thought());
+        }
+        // With no text at all, the thought is hidden. It was cut if it is the whole output, its start marker aside.
+        let is_all_thought =
+            || self.reasoning.zip(self.completion).map(|(thought, all)| thought > 0 && thought + 1 >= all);
+        tokens.text_ends_in_thought().or_else(is_all_thought).filter(|_| !observed.transcript().has_inline_thought)
+    }
+
     fn new(prompt: Option<u64>, completion: Option<u64>, usage_source: UsageSource) -> Self {
         Self { prompt, completion, usage_source, ..Self::default() }
     }
@@ -48,11 +67,13 @@ impl TokenCounts {
     /// The engine's latest usage, which may be out of date.
     fn latest_usage(observed: &Observed) -> Self {
         let (context, reported, tokens) = (observed.context(), observed.reported(), observed.tokens());
-        let is_per_choice = context.policy.engine.running_usage_is_per_choice || context.plan.running_usage;
+        let is_per_choice = context.policy.engine.running_usage_is_per_choice
+            || context.plan.running_usage != AskedBy::Nobody
+            || reported.is_in_choice;
         let adds_choices_up = is_per_choice && context.plan.choices > 1 && !reported.is_final;
-        let (prompt, completion, engine_reasoning) = match reported.completion {
+        let (prompt, completion, engine_reasoning) = match reported.usage.completion {
             Some(_) if adds_choices_up => (tokens.prompt(), Some(tokens.running().0), tokens.running().1),
-            _ => (reported.prompt(), reported.all_generated(), reported.reasoning),
+            _ => (reported.usage.prompt, reported.usage.completion, reported.usage.reasoning),
         };
         Self { engine_reasoning, ..Self::new(prompt, completion, UsageSource::Engine) }
     }
@@ -76,27 +97,28 @@ impl TokenCounts {
         Self::new(Some(of_all(finals.prompt) / plan.choices_per_prompt.max(1)), Some(completion), usage_source)
     }
 
-    /// A stream that ended before its usage is counted by its ids, or else estimated.
+    /// A response that has no usage, or ended before it, is counted by its ids, or else estimated.
     fn without_usage(observed: &Observed) -> Self {
         let (earlier, tokens) = (Self::latest_usage(observed), observed.tokens());
         let prompt = earlier.prompt.or(tokens.prompt());
-        match tokens.complete_ids(observed.context().plan.hides_reasoning) {
-            _ if !observed.is_stream() => Self::default(),
-            Some(ids) => Self::new(prompt, Some(ids), UsageSource::TokenIds),
-            None if prompt.is_none() && tokens.events == 0 => Self::default(),
-            None => {
-                // Every token event has at least one token.
-                let by_events = earlier.completion.unwrap_or(0) + tokens.events_since_usage;
-                let by_text =
-                    observed.transcript().counts.map_or(0, |(thought, answer)| thought.saturating_add(answer));
-                Self::new(prompt, Some(by_events.max(by_text)), UsageSource::Estimate)
-            }
+        if let Some(ids) = tokens.complete_ids() {
+            return Self::new(prompt, Some(ids), UsageSource::TokenIds);
         }
+        let by_tokenizer = observed.transcript().counts.map(|(thought, answer)| thought.saturating_add(answer));
+        let completion = if observed.is_stream() {
+            // Every token event has at least one token.
+            let by_events = earlier.completion.unwrap_or(0) + tokens.events_since_usage;
+            (prompt.is_some() || tokens.events > 0).then(|| by_events.max(by_tokenizer.unwrap_or(0)))
+        } else {
+            let has_own_text = tokens.text_bytes > 0 && !observed.context().plan.echoes_prompt;
+            has_own_text.then(|| by_tokenizer.unwrap_or(tokens.text_bytes.div_ceil(BYTES_PER_TOKEN)))
+        };
+        completion.map_or_else(Self::default, |_| Self::new(prompt, completion, UsageSource::Estimate))
     }
 
     fn best_reasoning(&self, observed: &Observed) -> Option<(u64, ReasoningSource)> {
         let (context, transcript) = (observed.context(), observed.transcript());
-        let completion = self.completion.filter(|_| context.dialect.reasoning_keys.is_some())?;
+        let completion = self.completion.filter(|_| context.dialect.counts_reasoning)?;
         // Ids that add up to an estimate prove nothing.
         let by_ids = observed.tokens().reasoning(completion).filter(|_| self.usage_source != UsageSource::Estimate);
         let by_text = transcript.counts.map(|(reasoning, _)| reasoning).filter(|_| context.policy.tags.is_some());
@@ -113,14 +135,14 @@ impl TokenCounts {
 }
 
 /// The text whose token count would make the counts better than they are.
-pub(crate) fn text_to_count(observed: &Observed) -> Option<TextToCount> {
+pub(crate) fn text_worth_counting(observed: &Observed) -> Option<TextToCount> {
     if observed.transcript().held_bytes() == 0 {
         return None;
     }
     let (counts, context) = (TokenCounts::of(observed), observed.context());
     let estimates = counts.usage_source == UsageSource::Estimate;
     let has_reasoning = counts.reasoning_source == ReasoningSource::TokenIds || counts.reasoning > Some(0);
-    let tags = context.policy.tags.as_ref().filter(|_| context.dialect.reasoning_keys.is_some());
+    let tags = context.policy.tags.as_ref().filter(|_| context.dialect.counts_reasoning);
     if !estimates && (has_reasoning || tags.is_none() || counts.completion.is_none()) {
         return None;
     }

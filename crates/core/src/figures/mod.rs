@@ -5,9 +5,9 @@ mod times;
 
 use crate::observed::Observed;
 use crate::rules::timings::{Timings, TimingsStyle, timings_over};
-use crate::{Record, UsageSource};
+use crate::{CachedSource, Money, Record, UsageSource};
 
-pub(crate) use self::counts::{TokenCounts, text_to_count};
+pub(crate) use self::counts::{TokenCounts, text_worth_counting};
 pub(crate) use self::times::Times;
 
 /// What we say about a response, both in the response itself and in its record.
@@ -33,8 +33,23 @@ impl Figures {
         Some(timings)
     }
 
-    pub(crate) fn write_to(&self, record: &mut Record) {
+    /// The `cost` to add, if that is wanted, the model has a price and the counts are exact.
+    pub(crate) fn cost(&self, observed: &Observed) -> Option<Money> {
+        let context = observed.context();
+        let mut record = Record::clone(context.to_price.as_ref()?);
+        self.write_to(observed, &mut record);
+        context.name_models(record.model.take().as_deref(), true, &mut record);
+        context.settings.pricing().cost(&record).filter(|_| !record.cost_is_estimate())
+    }
+
+    pub(crate) fn write_to(&self, observed: &Observed, record: &mut Record) {
         let Self { counts, times } = self;
+        record.api = observed.answering_api().unwrap_or(record.api);
+        record.served_model = observed.model().map(str::to_owned);
+        record.response_id = observed.id().map(str::to_owned);
+        record.finish_reason = observed.finish_reason();
+        record.cut_in_thought = counts.cut_in_thought(observed);
+        record.cached_source = counts.cached.map_or(CachedSource::None, |_| CachedSource::Engine);
         record.prompt_tokens = counts.prompt;
         record.cached_tokens = counts.cached;
         record.completion_tokens = counts.completion;

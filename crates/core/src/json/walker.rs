@@ -47,6 +47,19 @@ impl<N: Copy> Walker<N> {
         self.path.last().copied()
     }
 
+    pub(crate) fn is_inside(&self, node: N) -> bool
+    where
+        N: PartialEq,
+    {
+        self.path.contains(&node)
+    }
+
+    /// After `Begin`: passes over that value after all. It gets no further step, not even an `End`.
+    pub(crate) fn pass_over(&mut self) {
+        self.path.pop();
+        self.scanner.skip();
+    }
+
     /// The value of the scalar that has just ended.
     pub(crate) fn scalar(&self) -> Scalar {
         self.scanner.last_scalar()

@@ -10,7 +10,7 @@ pub(crate) struct Clock {
     pub(crate) scheduled: Option<Duration>,
     pub(crate) first_token: Option<Duration>,
     pub(crate) last_token: Option<Duration>,
-    /// When the whole answer had come.
+    /// When the whole answer had been handed to the host.
     pub(crate) answered: Option<Duration>,
 }
 

@@ -13,6 +13,10 @@ pub(crate) struct Output<'a> {
     /// Both texts are still escaped, and cut at [`Listener::text_limit`].
     pub(crate) thought: &'a [u8],
     pub(crate) answer: &'a [u8],
+    /// The length of both texts before they were cut.
+    pub(crate) text_bytes: u64,
+    /// The ids came outside any choice, and are those of text that came earlier.
+    pub(crate) ids_follow_text: bool,
     pub(crate) calls_tool: bool,
     pub(crate) finishes: bool,
 }
@@ -31,8 +35,8 @@ pub(crate) trait Listener {
     /// The prompt of the choice with this index has ended, and had so many ids.
     fn prompt_end(&mut self, _index: u64, _ids: u64) {}
     fn output(&mut self, _output: Output<'_>) {}
-    /// The escaped text of a `Model` or an `Id`.
-    fn name(&mut self, _node: Node, _text: &[u8]) {}
+    /// The escaped text of a `Model`, an `Id`, a `FinishReason` or a `Status`, or with no text a `CallId` or a `CallingProgram`.
+    fn word(&mut self, _node: Node, _text: &[u8]) {}
 }
 
 impl Listener for () {}

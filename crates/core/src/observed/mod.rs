@@ -1,6 +1,7 @@
 //! What a response has said so far. These are facts: which of them to believe is decided in `figures`.
 
 mod clock;
+mod finish;
 mod listener;
 mod reported;
 mod tokens;
@@ -9,22 +10,23 @@ mod transcript;
 use std::time::Duration;
 
 pub(crate) use self::clock::Clock;
+use self::finish::{finish_reason, least_complete};
 pub(crate) use self::listener::{Listener, Output};
 pub(crate) use self::reported::Reported;
 use self::tokens::Tokens;
 pub use self::transcript::TextToCount;
 use self::transcript::Transcript;
-use crate::Api;
 use crate::context::Context;
 use crate::dialect::{Content, Facts, Meaning, Node, UsageShape};
 use crate::identity::label;
 use crate::json::unescape;
 use crate::skip::Skip;
+use crate::{Api, FinishReason};
 
 /// The facts of one response, gathered from all its events.
 ///
 /// The response's reader is its only writer: it hands over texts and ids as a [`Listener`] while it reads an event,
-/// and calls [`document`](Self::document) at the event's end. Figures and edits get a shared reference.
+/// and calls [`note_document`](Self::note_document) at the event's end. Figures and edits get a shared reference.
 #[derive(Debug)]
 pub(crate) struct Observed {
     context: Context,
@@ -34,15 +36,19 @@ pub(crate) struct Observed {
     transcript: Transcript,
     clock: Clock,
     model: Option<String>,
+    id: Option<String>,
     answering_api: Option<Api>,
+    finish_reason: Option<FinishReason>,
+    has_call_id: bool,
+    is_call_by_program: bool,
     has_error: bool,
     skipped: Option<Skip>,
 }
 
 impl Observed {
     pub(crate) fn new(context: Context, is_stream: bool) -> Self {
-        let Context { dialect, plan, policy, settings } = &context;
-        let markers = policy.markers.clone().filter(|_| dialect.reasoning_keys.is_some());
+        let Context { dialect, plan, policy, settings, .. } = &context;
+        let markers = policy.markers.clone().filter(|_| dialect.counts_reasoning);
         let keeps_text = policy.has_tokenizer && dialect.usage != UsageShape::PromptOnly && !plan.echoes_prompt;
         Self {
             tokens: Tokens::new(markers, plan, settings.limits.choices),
@@ -52,22 +58,35 @@ impl Observed {
             reported: Reported::default(),
             clock: Clock::default(),
             model: None,
+            id: None,
             answering_api: None,
+            finish_reason: None,
+            has_call_id: false,
+            is_call_by_program: false,
             has_error: false,
             skipped: None,
         }
     }
 
     /// Takes in an event or a body that has been read to its end.
-    pub(crate) fn document(&mut self, facts: &Facts, meaning: Meaning, now: Duration) {
+    pub(crate) fn note_document(&mut self, facts: &Facts, meaning: Meaning, now: Duration) {
         self.has_error |= meaning.failed;
         if meaning.content == Content::Generated {
             self.clock.token(now);
         }
         let is_final = meaning.content == Content::FinalUsage;
-        if self.reported.read(facts, self.context.dialect, is_final) {
-            self.tokens.usage_seen(facts, is_final);
+        if self.reported.read(facts, self.context.dialect.usage, self.context.plan.choices_per_prompt, is_final) {
+            self.tokens.usage_seen(facts, &self.reported.usage, is_final);
+        } else if is_final && self.model_did_nothing() {
+            self.reported.accept_zeros(facts);
         }
+    }
+
+    /// Whether a usage of zeros can be true.
+    fn model_did_nothing(&self) -> bool {
+        let has_output =
+            self.tokens.events > 0 || self.has_call_id || self.context.dialect.usage == UsageShape::PromptOnly;
+        !has_output || self.is_call_by_program
     }
 
     /// Token events have passed on the fast path, which makes no [`Facts`].
@@ -81,14 +100,14 @@ impl Observed {
         self.clock.scheduled.get_or_insert(at);
     }
 
-    /// The whole answer has gone out.
-    pub(crate) fn answered(&mut self, now: Duration) {
+    /// The whole answer has been handed to the host.
+    pub(crate) fn note_answered(&mut self, now: Duration) {
         self.clock.answered.get_or_insert(now);
     }
 
-    /// A body was cut after its usage. Its prompt ids come later than that, so they may be missing.
+    /// A whole body was not read to its end, so some of its ids may be missing.
     pub(crate) fn body_was_cut(&mut self) {
-        self.tokens.may_have_lost_prompt = true;
+        self.tokens.may_have_lost_ids = true;
     }
 
     /// Some of the response could not be read or edited. The first reason is the one that is recorded.
@@ -134,6 +153,15 @@ impl Observed {
     /// The model that the response names.
     pub(crate) fn model(&self) -> Option<&str> {
         self.model.as_deref()
+    }
+
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    pub(crate) fn finish_reason(&self) -> Option<FinishReason> {
+        let reason = self.finish_reason?;
+        Some(if reason == FinishReason::Stop && self.has_call_id { FinishReason::ToolCalls } else { reason })
     }
 
     /// The API that answered, where the request did not settle that.
@@ -197,10 +225,18 @@ impl Listener for Observed {
         self.transcript.add(output);
     }
 
-    fn name(&mut self, node: Node, text: &[u8]) {
+    fn word(&mut self, node: Node, text: &[u8]) {
         match node {
             Node::Model if self.model.is_none() && !text.is_empty() => self.model = Some(label(unescape(text))),
-            Node::Id if !self.is_stream => self.answering_api = (self.context.dialect.api_of_reply)(text),
+            Node::Id if self.id.is_none() && !text.is_empty() => {
+                self.answering_api = (self.context.dialect.api_of_reply)(text);
+                self.id = Some(label(unescape(text)));
+            }
+            Node::FinishReason | Node::Status => {
+                self.finish_reason = self.finish_reason.into_iter().chain(finish_reason(text)).reduce(least_complete);
+            }
+            Node::CallingProgram => self.is_call_by_program = true,
+            Node::CallId => self.has_call_id = true,
             _ => {}
         }
     }

@@ -5,19 +5,21 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::listener::Output;
+use super::reported::Usage;
 use crate::dialect::{Facts, Node, Plan};
 use crate::rules::markers::Markers;
 use crate::rules::parsers::Rule;
-use crate::rules::reasoning::{Counter, PromptTail, Switches};
+use crate::rules::reasoning::{Counter, Phase, PromptTail, Switches};
 
 #[derive(Debug)]
 pub(crate) struct Tokens {
     markers: Option<Arc<Markers>>,
     switches: Switches,
+    hides_reasoning: bool,
     tail: PromptTail,
     /// Whether a prompt's ids have been read. Each choice of a chat repeats them.
     has_prompt_ids: bool,
-    pub(super) may_have_lost_prompt: bool,
+    pub(super) may_have_lost_ids: bool,
     choices: Choices,
     choices_per_prompt: u64,
     /// The most choices that are told apart.
@@ -31,6 +33,7 @@ pub(crate) struct Tokens {
     /// Events with a token in them.
     pub(crate) events: u64,
     pub(crate) events_since_usage: u64,
+    pub(crate) text_bytes: u64,
     /// Choices that have a finish reason.
     pub(super) finished: u64,
 }
@@ -43,6 +46,9 @@ type Choices = SmallVec<[Choice; 1]>;
 struct Choice {
     counter: Counter,
     ids: u64,
+    /// As what the engine delivered the choice's first text, and its last.
+    first_text: Option<Text>,
+    last_text: Option<Text>,
     /// Set on the first choice of each prompt.
     prompt: Option<u64>,
     /// The engine's running totals for this choice.
@@ -50,14 +56,22 @@ struct Choice {
     running_reasoning: Option<u64>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Text {
+    Thought,
+    /// Or a tool call.
+    Answer,
+}
+
 impl Tokens {
     pub(super) fn new(markers: Option<Arc<Markers>>, plan: &Plan, limit: usize) -> Self {
         Self {
             markers,
             switches: plan.switches,
+            hides_reasoning: plan.hides_reasoning,
             tail: PromptTail::new(plan.continues_message),
             has_prompt_ids: false,
-            may_have_lost_prompt: false,
+            may_have_lost_ids: false,
             choices: Choices::new(),
             choices_per_prompt: plan.choices_per_prompt.max(1),
             limit,
@@ -66,6 +80,7 @@ impl Tokens {
             lacks_ids: false,
             events: 0,
             events_since_usage: 0,
+            text_bytes: 0,
             finished: 0,
         }
     }
@@ -98,38 +113,52 @@ impl Tokens {
     /// Counts an output, and says whether its choice is within the limit.
     #[inline]
     pub(super) fn output(&mut self, output: Output<'_>) -> bool {
-        let has_text = !output.thought.is_empty() || !output.answer.is_empty() || output.calls_tool;
-        let is_event = u64::from(has_text || output.ids.is_some_and(|ids| !ids.is_empty()));
+        let (has_thought, has_answer) = (!output.thought.is_empty(), !output.answer.is_empty() || output.calls_tool);
+        let has_text = has_thought || has_answer;
+        let is_event =
+            u64::from(has_text || (!output.ids_follow_text && output.ids.is_some_and(|ids| !ids.is_empty())));
         self.events += is_event;
         self.events_since_usage += is_event;
+        self.text_bytes += output.text_bytes;
         self.finished += u64::from(output.finishes);
-        let Some(ids) = output.ids else {
-            self.lacks_ids |= has_text;
-            return true;
-        };
-        *self.ids.get_or_insert(0) += ids.len() as u64;
-        let Some(markers) = self.markers.as_deref() else { return true };
+        match output.ids {
+            Some(ids) => {
+                *self.ids.get_or_insert(0) += ids.len() as u64;
+                self.lacks_ids &= !output.ids_follow_text;
+            }
+            None if has_text => self.lacks_ids = true,
+            None => return true,
+        }
+        let counted = self.markers.as_deref().zip(output.ids);
         let Some(choice) = choice(&mut self.choices, output.index, self.limit) else {
-            self.overflowed = true;
-            return false;
+            self.overflowed |= counted.is_some();
+            return counted.is_none();
         };
-        choice.ids += ids.len() as u64;
-        ids.iter().for_each(|&id| choice.counter.push(markers, id));
+        if has_text {
+            choice.first_text.get_or_insert(if has_thought { Text::Thought } else { Text::Answer });
+            choice.last_text = Some(if has_answer { Text::Answer } else { Text::Thought });
+        }
+        if let Some((markers, ids)) = counted {
+            choice.ids += ids.len() as u64;
+            ids.iter().for_each(|&id| choice.counter.push(markers, id));
+        }
         true
     }
 
     /// Notes a document with a usage. A running usage belongs to the choice that it came with.
-    pub(super) fn usage_seen(&mut self, facts: &Facts, is_final: bool) {
+    pub(super) fn usage_seen(&mut self, facts: &Facts, usage: &Usage, is_final: bool) {
         self.events_since_usage = 0;
         if is_final {
             return;
         }
-        if let Some(prompt) = facts.count(Node::PromptTokens) {
+        if let Some(prompt) = usage.prompt {
             self.set_prompt(facts.index, prompt);
         }
+        // `usage` keeps an earlier count in place of a 0, and that may be another choice's.
+        let own = [Node::CompletionTokens, Node::SummedCompletion].into_iter().find_map(|node| facts.count(node));
         if let Some(choice) = choice(&mut self.choices, facts.index, self.limit) {
-            choice.running_completion = facts.count(Node::CompletionTokens).unwrap_or(choice.running_completion);
-            choice.running_reasoning = facts.count(Node::ReasoningTokens);
+            choice.running_completion = own.or(facts.count(Node::PredictedN)).unwrap_or(choice.running_completion);
+            choice.running_reasoning = usage.reasoning;
         }
     }
 
@@ -146,10 +175,10 @@ impl Tokens {
     }
 
     /// The number of output ids, if nothing was generated without them.
-    pub(crate) fn complete_ids(&self, hides_reasoning: bool) -> Option<u64> {
+    pub(crate) fn complete_ids(&self) -> Option<u64> {
         // An engine that hides reasoning withholds all ids, so that none so far does not mean no tokens so far.
-        let none_yet = (self.has_prompt_ids && !hides_reasoning).then_some(0);
-        self.ids.or(none_yet).filter(|_| !self.lacks_ids)
+        let none_yet = (self.has_prompt_ids && !self.hides_reasoning).then_some(0);
+        self.ids.or(none_yet).filter(|_| !self.lacks_ids && !self.may_have_lost_ids)
     }
 
     /// Our reasoning count over all choices, if the ids add up to `completion`.
@@ -165,12 +194,46 @@ impl Tokens {
         self.count(choice).filter(|_| choice.ids == completion && (self.has_prompt_ids || self.ids.is_some()))
     }
 
+    /// Whether any choice's ids end inside a thought.
+    pub(crate) fn ids_end_in_thought(&self) -> bool {
+        self.choices
+            .iter()
+            .any(|choice| choice.ids > 0 && self.start(choice).is_some_and(|start| choice.counter.is_open(start)))
+    }
+
+    /// Whether any choice's last text was a thought, or `None` if there has been no text.
+    pub(crate) fn text_ends_in_thought(&self) -> Option<bool> {
+        self.choices.iter().filter_map(|choice| choice.last_text).map(|text| text == Text::Thought).max()
+    }
+
     fn count(&self, choice: &Choice) -> Option<u64> {
+        let (start, counter) = (self.start(choice)?, &choice.counter);
+        let count = counter.count(start);
+        // `auto` only guesses at the markers. If the engine found a thought where they show none, or an end where they
+        // show none, it splits the output by other markers.
+        let is_contradicted = self.markers.as_deref()?.rule == Rule::Auto
+            && choice.first_text == Some(Text::Thought)
+            && (count == 0 || (counter.is_open(start) && choice.last_text == Some(Text::Answer)));
+        (!is_contradicted).then_some(count)
+    }
+
+    /// Whether the choice starts inside a thought, if that can be known.
+    fn start(&self, choice: &Choice) -> Option<Phase> {
         let markers = self.markers.as_deref()?;
-        // The parser's default stands in for a prompt that the API does not return. `auto` has none.
-        let has_default = markers.rule != Rule::Auto && !self.may_have_lost_prompt;
-        let is_sure = self.has_prompt_ids || has_default || choice.counter.needs_no_prompt();
-        is_sure.then(|| choice.counter.count(self.tail.start(markers, self.switches)))
+        let by_prompt = self.tail.start(markers, self.switches);
+        if choice.counter.needs_no_prompt() {
+            Some(by_prompt)
+        } else if markers.rule != Rule::Auto {
+            // The parser's default stands in for a prompt that the API does not return.
+            (self.has_prompt_ids || !self.may_have_lost_ids).then_some(by_prompt)
+        } else if by_prompt != Phase::Unopened {
+            Some(by_prompt)
+        } else if choice.first_text == Some(Text::Thought) {
+            // No marker has said how the output starts, so what the engine shows decides.
+            Some(Phase::Open)
+        } else {
+            (self.has_prompt_ids && !self.hides_reasoning).then_some(by_prompt)
+        }
     }
 }
 

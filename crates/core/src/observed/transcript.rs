@@ -24,6 +24,8 @@ pub(crate) struct Transcript {
     answer_began: bool,
     /// Whether the output visibly had a thought, so that an engine's count of 0 is wrong.
     pub(crate) has_thought: bool,
+    /// Whether a thought is inside the answer, where only its tags tell it apart.
+    pub(crate) has_inline_thought: bool,
     /// The tokenizer's counts of the reasoning and the answer.
     pub(crate) counts: Option<(u64, u64)>,
 }
@@ -31,7 +33,15 @@ pub(crate) struct Transcript {
 impl Transcript {
     pub(super) fn new(keeps_text: bool, limits: &Limits) -> Self {
         let choices = keeps_text.then(Vec::new);
-        Self { choices, held: 0, limits: *limits, answer_began: false, has_thought: false, counts: None }
+        Self {
+            choices,
+            held: 0,
+            limits: *limits,
+            answer_began: false,
+            has_thought: false,
+            has_inline_thought: false,
+            counts: None,
+        }
     }
 
     pub(super) fn text_limit(&self) -> usize {
@@ -59,7 +69,9 @@ impl Transcript {
         self.has_thought |= !output.thought.is_empty();
         if !self.answer_began && !output.answer.is_empty() {
             self.answer_began = true;
-            self.has_thought |= output.answer.starts_with(b"<think>") || output.answer.starts_with(br"\u003cthink");
+            self.has_inline_thought =
+                output.answer.starts_with(b"<think>") || output.answer.starts_with(br"\u003cthink");
+            self.has_thought |= self.has_inline_thought;
         }
         if self.choices.is_some() && self.keep(output).is_none() {
             self.discard();

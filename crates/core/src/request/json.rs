@@ -1,7 +1,10 @@
 //! A JSON request. It streams through, and is held only from the first member that we may have to change.
 
+use std::sync::Arc;
+
+use crate::Settings;
 use crate::dialect::{Addition, Decide, Dialect, Field, Flag, RequestFields, Value};
-use crate::identity::MAX_LABEL_BYTES;
+use crate::identity::{BodyPaths, MAX_LABEL_BYTES, PathId};
 use crate::json::{Edits, Kind, Scalar, Span, Step, Walker, extend_within, unescape};
 use crate::skip::Skip;
 
@@ -13,7 +16,8 @@ const MAX_NUMBER_BYTES: u64 = 64;
 #[derive(Debug)]
 pub(crate) struct JsonBody {
     dialect: &'static Dialect,
-    walker: Walker<Field>,
+    settings: Arc<Settings>,
+    walker: Walker<Role>,
     fields: RequestFields,
     state: State,
     /// Bytes read so far.
@@ -24,8 +28,14 @@ pub(crate) struct JsonBody {
     text: Vec<u8>,
     /// The bytes from the first member that an addition may change, once that member has come.
     held: Option<Vec<u8>>,
-    limit: usize,
     may_restream: bool,
+}
+
+/// What a value is to the dialect, and to the settings that take names from the body.
+#[derive(Clone, Copy, Debug)]
+struct Role {
+    field: Field,
+    path: Option<PathId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,29 +46,36 @@ enum State {
 }
 
 impl JsonBody {
-    pub(super) fn new(dialect: &'static Dialect, may_restream: bool, limit: usize) -> Self {
-        let (walker, fields, state) = (Walker::new(Field::Root), RequestFields::default(), State::Reading);
+    pub(super) fn new(dialect: &'static Dialect, may_restream: bool, settings: Arc<Settings>) -> Self {
         Self {
             dialect,
-            walker,
-            fields,
-            state,
+            settings,
+            walker: Walker::new(Role { field: Field::Root, path: Some(BodyPaths::ROOT) }),
+            fields: RequestFields::default(),
+            state: State::Reading,
             position: 0,
             starts: Vec::new(),
             text: Vec::new(),
             held: None,
-            limit,
             may_restream,
         }
     }
 
     pub(super) fn feed(&mut self, mut input: &[u8], out: &mut Vec<u8>, decide: Decide<'_>) {
         while self.state == State::Reading && !input.is_empty() {
-            let (used, step) = self.walker.next(input, self.dialect.in_request);
+            let is_in_tools = self.walker.current().is_some_and(|role| role.field == Field::Tools);
+            let (schema, paths) = (self.dialect.in_request, &self.settings.attribution.body_paths);
+            let (used, step) = self.walker.next(input, |parent, key| {
+                let (field, path) = (schema(parent.field, key), parent.path.and_then(|path| paths.child(path, key)));
+                field.or(path.map(|_| Field::Other)).map(|field| Role { field, path })
+            });
             let (bytes, rest) = input.split_at(used);
             input = rest;
             self.position += used as u64;
-            if let Step::End { node: Field::Root, empty, .. } = step {
+            if is_in_tools {
+                self.fields.prompt.tools.add(bytes);
+            }
+            if let Step::End { node: Role { field: Field::Root, .. }, empty, .. } = step {
                 let (members, brace) = bytes.split_at(used.saturating_sub(1));
                 self.pass(members, out);
                 self.close(brace, Span { start: 0, end: self.position, empty }, out, decide);
@@ -92,7 +109,7 @@ impl JsonBody {
     }
 
     fn pass(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
-        if self.held_bytes().saturating_add(bytes.len()) > self.limit {
+        if self.held_bytes().saturating_add(bytes.len()) > self.settings.limits.held_bytes_per_request {
             self.release(Skip::TooLarge, out);
         }
         self.held.as_mut().unwrap_or(out).extend_from_slice(bytes);
@@ -103,42 +120,74 @@ impl JsonBody {
         self.release(Skip::UnreadableRequest, out);
     }
 
-    fn take(&mut self, step: Step<Field>, bytes: &[u8], out: &mut Vec<u8>) {
+    fn take(&mut self, step: Step<Role>, bytes: &[u8], out: &mut Vec<u8>) {
         match step {
-            Step::Invalid | Step::Begin(Field::Root, Kind::Array | Kind::String | Kind::Scalar) => self.give_up(out),
-            Step::Begin(Field::PromptPart, kind) => self.fields.listed_prompts += u64::from(kind != Kind::Scalar),
-            Step::Begin(Field::EmbedsPart, _) => self.fields.listed_embeds += 1,
-            Step::More | Step::Comma | Step::End { node: Field::PromptPart | Field::EmbedsPart, .. } => {}
-            Step::Begin(field, _) => self.begin(field),
-            Step::Text(_, length) => {
-                extend_within(&mut self.text, bytes.split_at(bytes.len().saturating_sub(length)).1, MAX_TEXT_BYTES);
+            Step::More | Step::Comma => {}
+            Step::Invalid | Step::Begin(Role { field: Field::Root, .. }, Kind::Array | Kind::String | Kind::Scalar) => {
+                self.give_up(out)
             }
-            Step::End { node, kind, empty } => {
-                let span = Span { start: self.starts.pop().unwrap_or(0), end: self.position, empty };
-                let value = match kind {
-                    Kind::Scalar if span.end - span.start > MAX_NUMBER_BYTES => Value::Scalar(Scalar::Number(f64::NAN)),
-                    Kind::Scalar => Value::Scalar(self.walker.scalar()),
-                    Kind::String => Value::Text(unescape(&self.text)),
-                    Kind::Object | Kind::Array => Value::Container(kind),
-                };
-                self.fields.set(node, value, span);
+            Step::Begin(role, kind) => self.begin_value(role.field, kind),
+            Step::Text(role, length) => {
+                let text = bytes.split_at(bytes.len().saturating_sub(length)).1;
+                if !role.field.is_prompt() {
+                    extend_within(&mut self.text, text, MAX_TEXT_BYTES);
+                } else if role.field != Field::Media {
+                    self.fields.prompt.text.add(text);
+                }
             }
+            Step::End { node: role, .. } if role.field.is_measured_only() => {}
+            Step::End { node: role, kind, empty } => self.end_value(role, kind, empty),
         }
     }
 
-    fn begin(&mut self, field: Field) {
+    fn begin_value(&mut self, field: Field, kind: Kind) {
+        let RequestFields { prompt, listed_prompts, listed_embeds, .. } = &mut self.fields;
+        prompt.text.begin();
+        match (field, kind) {
+            (Field::Prompt, _) => *listed_prompts = 0,
+            (Field::Embeds, _) => *listed_embeds = 0,
+            (Field::PromptPart | Field::TokenId, Kind::Scalar) => prompt.token_ids += 1,
+            (Field::PromptPart, _) => *listed_prompts += 1,
+            (Field::EmbedsPart, _) => *listed_embeds += 1,
+            // A null.
+            (_, Kind::Scalar) => {}
+            (Field::Message, _) | (Field::Messages, Kind::String) => prompt.messages += 1,
+            (Field::Media, _) => prompt.media += 1,
+            _ => {}
+        }
+        if field.is_measured_only() {
+            return;
+        }
         self.fields.forget(field);
         self.starts.push(self.position);
         self.text.clear();
-        match field {
-            Field::Prompt => self.fields.listed_prompts = 0,
-            Field::Embeds => self.fields.listed_embeds = 0,
-            _ => {}
-        }
         let may_change = self.dialect.additions.iter().any(|addition| addition.top_field() == field);
         if may_change || (field == Field::Stream && self.may_restream) {
             self.held.get_or_insert_default();
         }
+    }
+
+    fn end_value(&mut self, Role { field, path }: Role, kind: Kind, empty: bool) {
+        let span = Span { start: self.starts.pop().unwrap_or(0), end: self.position, empty };
+        let value = match kind {
+            Kind::Scalar if span.end - span.start > MAX_NUMBER_BYTES => Value::Scalar(Scalar::Number(f64::NAN)),
+            Kind::Scalar => Value::Scalar(self.walker.scalar()),
+            Kind::String => Value::Text(unescape(&self.text)),
+            Kind::Object | Kind::Array => Value::Container(kind),
+        };
+        if let Some(path) = path {
+            let name = match &value {
+                Value::Text(text) => text.clone(),
+                Value::Scalar(Scalar::Number(number)) if number.fract() == 0.0 => (*number as i64).to_string(),
+                Value::Scalar(_) | Value::Container(_) => String::new(),
+            };
+            self.fields.names.set(&self.settings.attribution.body_paths, path, name);
+        }
+        // An empty list of tools is no tools.
+        if field == Field::Tools && (empty || kind == Kind::Scalar) {
+            self.fields.prompt.tools = Default::default();
+        }
+        self.fields.set(field, value, span);
     }
 
     fn close(&mut self, brace: &[u8], root: Span, out: &mut Vec<u8>, decide: Decide<'_>) {
@@ -146,8 +195,9 @@ impl JsonBody {
         let mut held = self.held.take().unwrap_or_default();
         held.extend_from_slice(brace);
         let offset = self.position - held.len() as u64;
-        let fields = std::mem::take(&mut self.fields);
-        edits(&fields, &decide(&fields), root, offset).apply(&held, offset, out);
+        let mut fields = std::mem::take(&mut self.fields);
+        let additions = decide(&mut fields);
+        edits(&fields, &additions, root, offset).apply(&held, offset, out);
     }
 }
 

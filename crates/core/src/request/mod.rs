@@ -5,10 +5,12 @@ mod json;
 mod multipart;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use self::encoding::Transcoder;
 use self::json::JsonBody;
 use self::multipart::FormBody;
+use crate::Settings;
 use crate::dialect::{Decide, Dialect, RequestFormat};
 use crate::skip::Skip;
 
@@ -31,22 +33,21 @@ pub(crate) enum Body {
 }
 
 impl Body {
-    /// At most `limit` bytes are held.
     pub(crate) fn new<'h>(
         dialect: &'static Dialect,
         header: &impl Fn(&str) -> Option<Cow<'h, str>>,
         may_restream: bool,
-        limit: usize,
+        settings: Arc<Settings>,
     ) -> Self {
         if header("content-encoding").is_some_and(|names| is_compressed(&names)) {
             return Self::Unread(Skip::EncodedRequest);
         }
         match dialect.request_format {
             RequestFormat::Json => {
-                Self::Json(Box::new((Transcoder::default(), JsonBody::new(dialect, may_restream, limit))))
+                Self::Json(Box::new((Transcoder::default(), JsonBody::new(dialect, may_restream, settings))))
             }
             RequestFormat::Multipart => header("content-type")
-                .and_then(|content_type| FormBody::new(&content_type, dialect.in_request))
+                .and_then(|content_type| FormBody::new(&content_type, dialect.in_request, settings))
                 .map_or(Self::Unread(Skip::UnreadableRequest), |form| Self::Form(Box::new(form))),
         }
     }

@@ -1,7 +1,10 @@
 //! A multipart form. Uploads stream through; only the short text fields are read.
 
+use std::sync::Arc;
+
+use crate::Settings;
 use crate::dialect::{Decide, Field, FieldSchema, RequestFields, Value};
-use crate::identity::MAX_LABEL_BYTES;
+use crate::identity::{BodyPaths, MAX_LABEL_BYTES, PathId};
 use crate::json::{Span, extend_within};
 
 /// The most of a part's headers in which its name is looked for.
@@ -10,12 +13,15 @@ const MAX_HEADER_BYTES: usize = 8192;
 #[derive(Debug)]
 pub(crate) struct FormBody {
     schema: FieldSchema,
+    settings: Arc<Settings>,
     /// CRLF, two hyphens and the boundary. Only its first byte is a CR, so a failed match never needs to go back.
     delimiter: Vec<u8>,
     state: State,
     /// The current part's headers, or the start of its value.
     text: Vec<u8>,
+    /// What the current part is to the dialect, and to the settings that take names from the body.
     field: Option<Field>,
+    path: Option<PathId>,
     fields: RequestFields,
 }
 
@@ -35,11 +41,13 @@ enum State {
 }
 
 impl FormBody {
-    pub(super) fn new(content_type: &str, schema: FieldSchema) -> Option<Self> {
+    pub(super) fn new(content_type: &str, schema: FieldSchema, settings: Arc<Settings>) -> Option<Self> {
         let boundary = parameter(content_type, "boundary").filter(|text| !text.is_empty() && !text.contains('\r'))?;
         let delimiter = [b"\r\n--", boundary.as_bytes()].concat();
         Some(Self {
             schema,
+            settings,
+            path: None,
             delimiter,
             state: State::Start,
             text: Vec::new(),
@@ -95,7 +103,7 @@ impl FormBody {
             }
             State::AfterDelimiter => State::Value(0),
             State::Value(matched) => {
-                if self.field.is_some() {
+                if self.field.is_some() || self.path.is_some() {
                     extend_within(&mut self.text, bytes, MAX_LABEL_BYTES + self.delimiter.len());
                 }
                 let matched = advance(&self.delimiter, matched);
@@ -108,8 +116,10 @@ impl FormBody {
                     State::Headers(matched)
                 } else {
                     let headers = std::mem::take(&mut self.text);
-                    self.field = part_name(&String::from_utf8_lossy(&headers))
-                        .and_then(|name| (self.schema)(Field::Root, name.as_bytes()));
+                    let headers = String::from_utf8_lossy(&headers);
+                    let name = part_name(&headers).unwrap_or_default().as_bytes();
+                    self.field = (self.schema)(Field::Root, name).filter(|field| !field.is_prompt());
+                    self.path = self.settings.attribution.body_paths.child(BodyPaths::ROOT, name);
                     State::Value(0)
                 }
             }
@@ -122,7 +132,7 @@ impl FormBody {
         if self.state == State::Complete {
             self.end_part();
             // The engine takes the last of a repeated field, so this also overrides a client's `false`.
-            for addition in decide(&self.fields) {
+            for addition in decide(&mut self.fields) {
                 let part = ["\r\nContent-Disposition: form-data; name=\"", addition.key, "\"\r\n\r\n", addition.value];
                 out.extend_from_slice(part.concat().as_bytes());
                 out.extend_from_slice(&self.delimiter);
@@ -133,8 +143,11 @@ impl FormBody {
 
     fn end_part(&mut self) {
         let text = std::mem::take(&mut self.text);
+        let value = String::from_utf8_lossy(text.strip_suffix(self.delimiter.as_slice()).unwrap_or(&text));
+        if let Some(path) = self.path.take() {
+            self.fields.names.set(&self.settings.attribution.body_paths, path, value.to_string());
+        }
         if let Some(field) = self.field.take() {
-            let value = String::from_utf8_lossy(text.strip_suffix(self.delimiter.as_slice()).unwrap_or(&text));
             self.fields.forget(field);
             // The engine takes an empty field for an absent one.
             if !value.is_empty() {

@@ -6,12 +6,16 @@ use crate::json::{Edits, Span};
 use crate::observed::Observed;
 use crate::{Counts, ReasoningSource, TimingsStyle, UsageOptions, make_usage};
 
-/// Corrects the request's final usage, and adds `timings` beside it.
+/// Corrects the request's final usage, and adds its cost, and `timings` beside it.
 pub(super) fn final_usage(facts: &Facts, observed: &Observed, edits: &mut Edits) {
-    let Some(usage) = facts.object(Node::Usage) else { return };
+    // A usage of zeros is no usage, and an estimate never goes into a response.
+    let Some(usage) = facts.object(Node::Usage).filter(|_| observed.reported().has_counts()) else { return };
     let figures = Figures::of(observed);
-    let Some(counts) = figures.counts.complete() else { return };
-    if !observed.reported().additive && !observed.has_usage_by_choice() {
+    if let Some(cost) = figures.cost(observed) {
+        edits.set_raw(usage, "cost", facts.span(Node::Cost), cost.to_string().as_bytes());
+    }
+    let Some(counts) = figures.counts.complete().filter(|_| observed.context().dialect.is_edited) else { return };
+    if !observed.reported().usage.exceeds_its_parts && !observed.has_usage_by_choice() {
         // The engine's 0 is no reason to write anything.
         if figures.counts.reasoning_source != ReasoningSource::Engine || figures.counts.reasoning > Some(0) {
             reasoning(facts, observed, usage, counts, edits);
@@ -59,7 +63,7 @@ fn reasoning(facts: &Facts, observed: &Observed, usage: Span, counts: Counts, ed
         return;
     };
     if facts.has(Node::FlatReasoningTokens) && facts.count(Node::FlatReasoningTokens) != Some(count) {
-        edits.set(usage, key, facts.span(Node::FlatReasoningTokens), &count);
+        edits.set(usage, "reasoning_tokens", facts.span(Node::FlatReasoningTokens), &count);
     }
     let null = facts.span(Node::CompletionDetails);
     match facts.object(Node::CompletionDetails) {

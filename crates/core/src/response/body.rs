@@ -4,12 +4,14 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use super::document::Document;
+use super::framing::Framing;
 use super::stream::Stream;
 use super::whole::Whole;
 use crate::context::Context;
 use crate::dialect::{Delivery, UsageShape};
 use crate::observed::Observed;
 use crate::skip::Skip;
+use crate::sse::Framer;
 
 #[derive(Debug)]
 pub(super) struct Body {
@@ -30,6 +32,8 @@ enum Reader {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Format {
     Events,
+    /// NDJSON.
+    Lines,
     Json,
     /// Binary embeddings, whose usage is in a header.
     Bytes,
@@ -45,6 +49,8 @@ impl Format {
         let may_be_embeddings = || context.dialect.usage == UsageShape::PromptOnly || header("metadata").is_some();
         if says(b"event-stream") {
             Self::Events
+        } else if says(b"ndjson") || says(b"jsonl") {
+            Self::Lines
         } else if says(b"json") {
             Self::Json
         } else if says(b"octet-stream") && may_be_embeddings() {
@@ -64,8 +70,10 @@ impl Body {
     pub(super) fn new(format: Format, context: &Context, is_edited: bool, fast_path: bool) -> Self {
         let dialect = context.dialect;
         let document = |schema| Document::new(dialect, schema, context.plan.hidden());
+        let stream = |framing| Reader::Stream(Box::new(Stream::new(framing, document(dialect.in_event), fast_path)));
         let reader = match format {
-            Format::Events => Reader::Stream(Box::new(Stream::new(document(dialect.in_event), fast_path))),
+            Format::Events => stream(Framing::ServerSent(Framer::default())),
+            Format::Lines => stream(Framing::Lines { at_line_start: true }),
             Format::Json => Reader::Whole(Box::new(Whole::new(document(dialect.in_body), is_edited))),
             Format::Bytes | Format::Unread => Reader::Unread,
         };
@@ -114,9 +122,9 @@ impl Body {
         }
     }
 
-    pub(super) fn abandon(&self, now: Duration, observed: &mut Observed) {
-        if let Reader::Whole(whole) = &self.reader {
-            whole.abandon(now, observed);
+    pub(super) fn salvage(&mut self, now: Duration, observed: &mut Observed) {
+        if let Reader::Whole(whole) = &mut self.reader {
+            whole.salvage(now, observed);
         }
     }
 
@@ -131,6 +139,16 @@ impl Body {
         if self.ended {
             self.end(now, observed, out);
         }
+    }
+
+    /// If the bytes so far stop inside a document, sends on what is held of it and says so. It is still read.
+    pub(super) fn release_unfinished(&mut self, out: &mut Vec<u8>) -> bool {
+        match &mut self.reader {
+            Reader::Stream(stream) if stream.is_inside_document() => stream.release(out),
+            Reader::Whole(whole) if whole.is_inside_document() => whole.release(out),
+            _ => return false,
+        }
+        true
     }
 
     /// The memory budget is used up.

@@ -13,6 +13,7 @@ pub(super) const KEPT_CAPACITY: usize = 4096;
 #[derive(Debug, Default)]
 pub(super) struct ChoiceReader {
     pub(super) index: Option<u64>,
+    pub(super) ids_follow_text: bool,
     pub(super) calls_tool: bool,
     pub(super) finishes: bool,
     ids: Vec<u32>,
@@ -21,6 +22,7 @@ pub(super) struct ChoiceReader {
     /// Some engines send a thought under both of its names. The first one counts.
     thought_node: Option<Node>,
     answer: Vec<u8>,
+    text_bytes: u64,
     /// How many ids the prompt that is being read has had.
     prompt_ids: u64,
 }
@@ -33,8 +35,8 @@ impl ChoiceReader {
         }
         self.ids.clear();
         self.ids.shrink_to(ID_BATCH);
-        (self.index, self.thought_node, self.prompt_ids) = (None, None, 0);
-        (self.has_ids, self.calls_tool, self.finishes) = (false, false, false);
+        (self.index, self.thought_node, self.prompt_ids, self.text_bytes) = (None, None, 0, 0);
+        (self.has_ids, self.ids_follow_text, self.calls_tool, self.finishes) = (false, false, false, false);
     }
 
     pub(super) fn held_bytes(&self) -> usize {
@@ -43,10 +45,9 @@ impl ChoiceReader {
 
     /// Takes a piece of an `Answer`, a `Thought` or a `ThoughtAlias`.
     pub(super) fn text(&mut self, node: Node, text: &[u8], limit: usize) {
-        if node == Node::Answer {
-            extend_within(&mut self.answer, text, limit);
-        } else if *self.thought_node.get_or_insert(node) == node {
-            extend_within(&mut self.thought, text, limit);
+        if node == Node::Answer || *self.thought_node.get_or_insert(node) == node {
+            extend_within(if node == Node::Answer { &mut self.answer } else { &mut self.thought }, text, limit);
+            self.text_bytes += text.len() as u64;
         }
     }
 
@@ -88,7 +89,12 @@ impl ChoiceReader {
     #[inline(always)]
     pub(super) fn flush_ids(&mut self, place: u64, listener: &mut dyn Listener) {
         if self.ids.len() >= if self.index.is_some() { ID_BATCH } else { ID_BATCH * 64 } {
-            listener.output(Output { index: self.index.unwrap_or(place), ids: Some(&self.ids), ..Output::default() });
+            listener.output(Output {
+                index: self.index.unwrap_or(place),
+                ids: Some(&self.ids),
+                ids_follow_text: self.ids_follow_text,
+                ..Output::default()
+            });
             self.ids.clear();
         }
     }
@@ -98,7 +104,8 @@ impl ChoiceReader {
         let (thought, answer) = if is_thought { (&self.answer, &self.thought) } else { (&self.thought, &self.answer) };
         let had = (!thought.is_empty(), !answer.is_empty());
         let ids = self.has_ids.then_some(self.ids.as_slice());
-        listener.output(Output { index, ids, thought, answer, calls_tool: self.calls_tool, finishes: self.finishes });
+        let &Self { text_bytes, ids_follow_text, calls_tool, finishes, .. } = &*self;
+        listener.output(Output { index, ids, thought, answer, text_bytes, ids_follow_text, calls_tool, finishes });
         self.clear();
         had
     }

@@ -4,7 +4,7 @@ use super::choice::{ChoiceReader, KEPT_CAPACITY};
 use super::embedded::Embedded;
 use super::held::Held;
 use crate::dialect::{Dialect, Facts, FieldSpan, Node, NodeSet, Schema};
-use crate::json::{Kind, Scalar, Span, Step, Walker, extend_within};
+use crate::json::{ELEMENT, Kind, Scalar, Span, Step, Walker, extend_within};
 use crate::observed::Listener;
 
 /// The most of a model's name, an id or a label that is read.
@@ -35,6 +35,8 @@ pub(crate) struct Document {
     hiding: Option<Node>,
     /// Within `read`: how many bytes have been read and are yet to be copied to `held`.
     uncopied: usize,
+    /// Inside `OutputIdLists`: how many of them have ended.
+    id_lists: Option<u64>,
     embedded: Option<Box<Embedded>>,
     /// The short string that is being read.
     word: Vec<u8>,
@@ -71,6 +73,7 @@ impl Document {
             next_member: MemberStart::default(),
             hiding: None,
             uncopied: 0,
+            id_lists: None,
             embedded: None,
             word: Vec::new(),
             choice: ChoiceReader::default(),
@@ -84,6 +87,7 @@ impl Document {
         self.walker.reset();
         self.open.clear();
         self.choice.clear();
+        self.id_lists = None;
         (self.editable_from, self.state, self.hiding, self.embedded) = (None, State::Reading, None, None);
     }
 
@@ -142,6 +146,22 @@ impl Document {
         json.len()
     }
 
+    /// The rest will not be read. Hands over what there is of the current choice.
+    pub(super) fn abandon(&mut self, listener: &mut dyn Listener) {
+        self.end_choice(self.choice.index.unwrap_or(self.facts.choices), listener);
+    }
+
+    /// The `IdCarrier`, if it has nothing in it but lists that we asked for.
+    pub(super) fn carrier_of_hidden_ids(&self) -> Option<&FieldSpan> {
+        let carrier = self
+            .facts
+            .field(Node::IdCarrier)
+            .filter(|_| self.hidden.contains(Node::IdCarrier) && !self.facts.has(Node::Unrelated))?;
+        let is_inside = |field: &&FieldSpan| (carrier.span.start + 1..carrier.span.end).contains(&field.span.start);
+        let mut lists = self.facts.fields.iter().filter(is_inside).filter(|field| field.kind == Kind::Array).peekable();
+        (lists.peek().is_some() && lists.all(|list| self.hidden.contains(list.node))).then_some(carrier)
+    }
+
     /// One of an event's `data` lines has ended. To the JSON that is white space, which no string may contain.
     pub(super) fn line_break(&mut self, listener: &mut dyn Listener) {
         let mut rest: &[u8] = b"\n";
@@ -178,8 +198,15 @@ impl Document {
     fn take(&mut self, step: Step<Node>, bytes: &[u8], listener: &mut dyn Listener) {
         match step {
             Step::More => {}
-            Step::Invalid | Step::Begin(Node::Root, Kind::Array | Kind::String | Kind::Scalar) => {
+            Step::Invalid | Step::Begin(Node::Root, Kind::String | Kind::Scalar) => self.state = State::Invalid,
+            // Only some APIs answer with a list.
+            Step::Begin(Node::Root, Kind::Array) if (self.schema)(Node::Root, ELEMENT).is_none() => {
                 self.state = State::Invalid
+            }
+            Step::Begin(Node::Vendor | Node::ChoiceUsage | Node::VendorUsage, kind)
+                if kind != Kind::Object || self.facts.object(Node::Usage).is_some() =>
+            {
+                self.walker.pass_over()
             }
             Step::Begin(node, kind) => self.begin_value(node, kind),
             Step::Text(node, length) => self.text(node, bytes.split_at(bytes.len().saturating_sub(length)).1, listener),
@@ -201,19 +228,35 @@ impl Document {
         self.word.clear();
         match (node, kind) {
             // A response has one output, however many parts of its text came before these ids.
-            (Node::OutputMessages, _) => self.choice.index = Some(0),
-            (Node::Usage | Node::Metrics | Node::Timings, _) => self.editable_from = self.editable_from.or(Some(start)),
+            (Node::OutputMessages, _) => (self.choice.index, self.choice.ids_follow_text) = (Some(0), true),
+            (Node::OutputIdLists, _) => self.id_lists = Some(0),
+            (Node::OutputIds, _) if self.id_lists.is_some() => {
+                (self.choice.index, self.choice.ids_follow_text) = (self.id_lists, true)
+            }
+            (Node::IdCarrier, _) => self.choice.ids_follow_text = true,
+            (Node::Usage, Kind::Object) => self.facts.forget_other_usage(),
             (Node::InputMessage | Node::OutputMessage, Kind::String) => {
                 self.embedded = Some(Box::new(Embedded::new(node)))
             }
             _ => {}
         }
+        if matches!(node, Node::Usage | Node::Metrics | Node::Timings) {
+            self.editable_from.get_or_insert(start);
+        }
         if kind == Kind::Object {
             self.next_member = MemberStart { at: start + 1, is_first: true };
         }
-        if kind == Kind::Array && self.hiding.is_none() && self.hidden.contains(node) {
+        if kind == Kind::Array && self.hiding.is_none() && self.is_hidden(node) {
             self.hiding = Some(node);
         }
+    }
+
+    /// Whether a list that begins here is one that we asked for.
+    fn is_hidden(&self, list: Node) -> bool {
+        let is_in_carrier = || self.walker.is_inside(Node::IdCarrier);
+        self.hidden.contains(list)
+            && list != Node::IdCarrier
+            && is_in_carrier() == self.hidden.contains(Node::IdCarrier)
     }
 
     fn text(&mut self, node: Node, text: &[u8], listener: &mut dyn Listener) {
@@ -221,13 +264,10 @@ impl Document {
             (Node::Thought | Node::ThoughtAlias | Node::Answer, _) => {
                 self.choice.text(node, text, listener.text_limit())
             }
-            (Node::Model | Node::Id | Node::Label | Node::Seconds, _) => {
-                extend_within(&mut self.word, text, MAX_WORD_BYTES)
-            }
             (Node::InputMessage | Node::OutputMessage, Some(embedded)) => {
                 embedded.read(text, self.schema, &mut |list, id| self.choice.id(list, id, listener))
             }
-            _ => {}
+            _ => extend_within(&mut self.word, text, MAX_WORD_BYTES),
         }
     }
 
@@ -242,23 +282,38 @@ impl Document {
                 let id = scalar.and_then(|scalar| u32::try_from(scalar.count()?).ok()).unwrap_or(u32::MAX);
                 return self.choice.id(self.walker.current().unwrap_or(node), Some(id), listener);
             }
+            (Node::OutputIds, Kind::Array) if let Some(index) = self.id_lists => {
+                self.choice.id(node, None, listener);
+                self.end_choice(index, listener);
+                self.id_lists = Some(index + 1);
+            }
+            (Node::OutputIdLists, _) => self.id_lists = None,
             (Node::PromptIds | Node::OutputIds, Kind::Array) => self.choice.id(node, None, listener),
+            // A document has many of these, and only what is inside them matters.
+            (Node::Vendor, _) => return,
+            (Node::Unrelated, _) if scalar == Some(Scalar::Null) => return,
+            (Node::CallId | Node::CallingProgram, Kind::String | Kind::Array) if !empty => listener.word(node, &[]),
+            (Node::Done, _) => self.choice.finishes |= scalar == Some(Scalar::Bool(true)),
             (Node::Index, _) => self.choice.index = scalar.and_then(|scalar| scalar.count()),
-            (Node::ToolCall, Kind::Array) => self.choice.calls_tool |= !empty,
-            (Node::FinishReason, Kind::String) => self.choice.finishes = end - start > 2,
+            (Node::ToolCall, Kind::Array | Kind::Object) => self.choice.calls_tool |= !empty,
+            (Node::FinishReason, Kind::String) => {
+                self.choice.finishes = !self.word.is_empty();
+                listener.word(node, &self.word);
+            }
             (Node::Label, Kind::String) => self.facts.label.clone_from(&self.word),
-            (Node::Model | Node::Id, Kind::String) => listener.name(node, &self.word),
-            // vLLM gives a duration as a string.
-            (Node::Seconds, Kind::String) => scalar = Some(Scalar::read(&self.word)),
+            (Node::Model | Node::Id | Node::Status, Kind::String) => listener.word(node, &self.word),
+            (_, Kind::String) if node.is_number() => scalar = Some(Scalar::read(&self.word)),
             (Node::Choice, _) => {
                 // A choice with no index is known by its place.
                 self.facts.index = self.choice.index.unwrap_or(self.facts.choices);
                 self.end_choice(self.facts.index, listener);
                 self.facts.choices += 1;
             }
-            // Texts and ids outside any choice belong to the first.
+            (Node::Part, _) => self.end_choice(0, listener),
+            // Texts and ids outside any choice belong to the first, unless the document has an index of its own.
             (Node::Root, _) => {
-                self.end_choice(0, listener);
+                self.facts.index = self.choice.index.filter(|_| self.facts.choices == 0).unwrap_or(self.facts.index);
+                self.end_choice(self.choice.index.unwrap_or(0), listener);
                 self.state = State::Complete;
             }
             _ => {}

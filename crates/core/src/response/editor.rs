@@ -2,7 +2,7 @@
 
 use super::amend;
 use super::document::Document;
-use crate::dialect::{Content, Facts, Meaning, Node, UsageChunk};
+use crate::dialect::{AskedBy, Content, Facts, Meaning, Node, UsageChunk};
 use crate::engine::{Capabilities, VLLM_0_16};
 use crate::figures::Figures;
 use crate::json::{Edits, Kind};
@@ -39,13 +39,17 @@ impl EventEditor {
         self.waiting.is_some()
     }
 
-    /// Recognises a usage chunk that has an empty choice on it, as some gateways send.
-    pub(super) fn refine(&self, meaning: Meaning, facts: &Facts, observed: &Observed) -> Meaning {
+    /// Corrects what the dialect makes of an event alone, from the stream so far.
+    pub(super) fn refine(&self, mut meaning: Meaning, facts: &Facts, observed: &Observed) -> Meaning {
+        meaning.terminal |= observed.context().dialect.ends_with_last_choice && observed.all_choices_finished();
+        // Some gateways put an empty choice on their usage chunk.
         let is_usage_chunk = facts.choices == 1
             && facts.object(Node::Usage).is_some()
             && !(facts.has_thought || facts.has_answer || facts.finishes() || facts.has(Node::OutputIds))
             && (observed.all_choices_finished()
-                || (has_empty_delta(facts) && !observed.context().plan.running_usage && !self.forces_usage));
+                || (has_empty_delta(facts)
+                    && observed.context().plan.running_usage == AskedBy::Nobody
+                    && !self.forces_usage));
         if is_usage_chunk { Meaning { content: Content::FinalUsage, ..meaning } } else { meaning }
     }
 
@@ -66,6 +70,12 @@ impl EventEditor {
         if has_final_usage && !meaning.terminal && self.hides_usage(observed) && !self.forces_usage {
             return self.fold_usage_chunk(document, observed, out);
         }
+        if let Some(carrier) = document.carrier_of_hidden_ids() {
+            if document.facts.choices == 0 && !has_final_usage {
+                return;
+            }
+            self.edits.remove(carrier.member.clone());
+        }
         if meaning.terminal && !has_final_usage {
             self.end(observed, out);
         }
@@ -84,13 +94,23 @@ impl EventEditor {
     fn chunk(&mut self, document: &mut Document, observed: &Observed, out: &mut Vec<u8>) {
         let (facts, plan) = (&document.facts, &observed.context().plan);
         let usage = facts.field(Node::Usage).filter(|field| field.kind == Kind::Object);
-        self.forces_usage |= usage.is_some() && !plan.running_usage && !facts.finishes();
+        self.forces_usage |= usage.is_some() && plan.running_usage == AskedBy::Nobody && !facts.finishes();
         if document.hidden.contains(Node::OutputIds) && self.is_only_there_for_ids(facts, observed) {
-            return;
+            return self.edits.clear();
         }
         let hides_usage = self.hides_usage(observed) && !self.forces_usage;
-        // Running usage that the client asked for without `include_usage` only comes because of our field.
-        let unasked = usage.filter(|_| hides_usage && plan.running_usage);
+        let unasked = usage.filter(|_| match plan.running_usage {
+            AskedBy::Nobody => false,
+            // Without `include_usage`, most engines would not have sent the running usage that the client asked for.
+            AskedBy::Client => hides_usage && !self.engine(observed).running_usage_stands_alone,
+            AskedBy::Us => true,
+        });
+        // The finish chunk has the final `timings`, which the client gets in any case.
+        if let Some(timings) =
+            facts.field(Node::Timings).filter(|_| plan.timings_per_token == AskedBy::Us && !facts.finishes())
+        {
+            self.edits.remove(timings.member.clone());
+        }
         match unasked {
             Some(usage) => self.edits.remove(usage.member.clone()),
             None => amend::running_usage(facts, observed, &mut self.edits),
@@ -100,7 +120,7 @@ impl EventEditor {
         let waits = facts.finishes()
             && observed.all_choices_finished()
             && (hides_usage || (shows_usage && !observed.context().policy.engine.always_sends_usage_chunk));
-        if plan.timings_per_token && !waits && !facts.has(Node::Timings) {
+        if plan.timings_per_token == AskedBy::Client && !waits && !facts.has(Node::Timings) {
             let figures = Figures::of(observed);
             if figures.counts.usage_source != UsageSource::Estimate && figures.counts.completion > Some(0) {
                 amend::timings(facts, observed, &figures, &mut self.edits);
@@ -154,7 +174,7 @@ impl EventEditor {
             }
             // A client that sees no usage takes the prompt to be `prompt_n + cache_n`, as only this style has it.
             if observed.context().settings.timings == TimingsStyle::LlamaCpp
-                || observed.context().plan.timings_per_token
+                || observed.context().plan.timings_per_token == AskedBy::Client
             {
                 amend::timings(facts, observed, &Figures::of(observed), edits);
             }

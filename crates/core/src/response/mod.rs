@@ -10,6 +10,7 @@ mod choice;
 mod document;
 mod editor;
 mod embedded;
+mod framing;
 mod held;
 mod inflate;
 mod stream;
@@ -26,10 +27,13 @@ use self::inflate::{Inflater, STEP_BYTES};
 #[cfg(feature = "internal")]
 pub(crate) use self::template::Template;
 use crate::context::Context;
-use crate::dialect::{Content, Meaning, NodeSet, UsageShape};
+use crate::dialect::{Content, Meaning, NodeSet};
+use crate::json::extend_within;
 use crate::memory::Reservation;
 use crate::observed::Observed;
 use crate::skip::Skip;
+
+const MAX_ERROR_BYTES: usize = 2048;
 
 /// What a host has to do to the response's head.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +60,8 @@ pub(crate) struct Response {
     assembler: Option<Box<Assembler>>,
     /// How many bytes the head's `content-length` still promises.
     remaining: Option<u64>,
+    /// The start of an error's body.
+    error_text: Vec<u8>,
 }
 
 impl Response {
@@ -75,8 +81,8 @@ impl Response {
         let format = if is_undecodable { Format::Unread } else { declared };
 
         // A compressed body is passed on as it came, unless it has something to hide.
-        let rewrites = matches!(format, Format::Events | Format::Json)
-            && context.dialect.usage != UsageShape::PromptOnly
+        let rewrites = !matches!(format, Format::Bytes | Format::Unread)
+            && context.is_edited()
             && (!is_encoded || !context.plan.additions.is_empty());
         let assembles = context.restreams() && format == Format::Events;
         let mut response = Self {
@@ -84,9 +90,10 @@ impl Response {
             plan: ResponsePlan { rewrites, decodes: rewrites && is_encoded, assembles },
             body: Body::new(format, &context, rewrites, fast_path),
             inflater,
+            error_text: Vec::new(),
             assembler: assembles.then(|| Assembler::new(context.dialect)).flatten().map(Box::new),
             remaining: header("content-length").and_then(|length| length.trim().parse().ok()),
-            observed: Observed::new(context, format == Format::Events),
+            observed: Observed::new(context, matches!(format, Format::Events | Format::Lines)),
         };
         if is_undecodable {
             response.observed.skip(Skip::EncodedResponse);
@@ -108,6 +115,9 @@ impl Response {
         if !self.plan.rewrites {
             out.extend_from_slice(input);
         }
+        if !self.is_success() {
+            extend_within(&mut self.error_text, input, MAX_ERROR_BYTES);
+        }
         if self.inflater.is_none() {
             self.with_body(out, |body, observed, out| body.feed(input, now, observed, out));
         }
@@ -118,9 +128,21 @@ impl Response {
                 self.observed.skip(Skip::EncodedResponse);
             }
         }
-        self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(input.len() as u64));
-        // With trailers, a host may learn of the end too late to send anything more.
+        // Another filter may have lengthened the body and left the header as it was.
+        self.remaining = self.remaining.and_then(|remaining| remaining.checked_sub(input.len() as u64));
         if self.remaining == Some(0) {
+            self.reach_declared_end(now, out);
+        }
+    }
+
+    /// Nothing may be held now: with trailers, a host learns of the end too late to send anything more. But a document
+    /// that is unfinished may yet go on, and its ids must stay hidden if it does.
+    fn reach_declared_end(&mut self, now: Duration, out: &mut Vec<u8>) {
+        let mut may_go_on = false;
+        self.with_body(out, |body, _, out| may_go_on = body.release_unfinished(out));
+        if may_go_on {
+            self.remaining = None;
+        } else {
             self.end(now, out);
         }
     }
@@ -145,9 +167,9 @@ impl Response {
         self.with_body(out, |body, observed, out| body.end(now, observed, out));
     }
 
-    /// Takes what can still be learned from a body that may not have been read to its end.
-    pub(crate) fn abandon(&mut self, now: Duration) {
-        self.body.abandon(now, &mut self.observed);
+    /// If the body was not read to its end, takes what can still be learned from it.
+    pub(crate) fn salvage(&mut self, now: Duration) {
+        self.body.salvage(now, &mut self.observed);
     }
 
     /// Takes the tokenizer's counts of the thought and the answer, and goes on if it was waiting for them.
@@ -172,8 +194,20 @@ impl Response {
         self.body.is_unread()
     }
 
-    pub(crate) fn has_failed(&self) -> bool {
-        !is_success(self.status) || self.observed.has_error()
+    pub(crate) fn is_success(&self) -> bool {
+        is_success(self.status)
+    }
+
+    pub(crate) fn error_text(&self) -> &[u8] {
+        &self.error_text
+    }
+
+    /// Whether the engine has finished generating, and its usage is still to come.
+    pub(crate) fn awaits_usage(&self) -> bool {
+        let observed = &self.observed;
+        let has_generated = !observed.is_stream() || observed.all_choices_finished();
+        let is_over = observed.clock().answered.is_some() || observed.reported().is_final || self.body.has_ended();
+        has_generated && !is_over && !self.is_unread()
     }
 
     fn held_bytes(&self) -> usize {
@@ -210,7 +244,7 @@ impl Response {
         let dialect = self.observed.context().dialect;
         let mut document = Document::new(dialect, dialect.in_body, NodeSet::default());
         if document.read_all(json.as_bytes(), &mut self.observed) {
-            self.observed.document(
+            self.observed.note_document(
                 &document.facts,
                 Meaning { content: Content::FinalUsage, ..Meaning::default() },
                 now,

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::document::Document;
 use super::editor::EventEditor;
+use super::framing::Framing;
 use super::template::Template;
-use crate::dialect::{Content, Meaning};
-use crate::figures::text_to_count;
+use crate::dialect::{AskedBy, Content, Meaning};
+use crate::figures::text_worth_counting;
 use crate::json::extend_within;
 use crate::observed::Observed;
 use crate::skip::Skip;
-use crate::sse::{Framer, Piece};
+use crate::sse::Piece;
 
 const DONE: &[u8] = b"[DONE]";
 
@@ -20,7 +21,7 @@ const DONE: &[u8] = b"[DONE]";
 /// and at its end to the `editor`, which decides what the client gets.
 #[derive(Debug)]
 pub(super) struct Stream {
-    framer: Framer,
+    framer: Framing,
     document: Document,
     editor: EventEditor,
     template: Option<Template>,
@@ -45,9 +46,9 @@ enum Flow {
 }
 
 impl Stream {
-    pub(super) fn new(document: Document, fast_path: bool) -> Self {
+    pub(super) fn new(framer: Framing, document: Document, fast_path: bool) -> Self {
         Self {
-            framer: Framer::default(),
+            framer,
             document,
             editor: EventEditor::default(),
             template: fast_path.then(Template::default),
@@ -145,11 +146,21 @@ impl Stream {
     pub(super) fn spill(&mut self, reason: Skip, observed: &mut Observed, out: &mut Vec<u8>) {
         if self.paused.is_none() && !self.document.held.bytes.is_empty() {
             observed.skip(reason);
-            self.editor.release(out);
-            self.document.held.flush(out);
-            self.document.held.bytes.shrink_to_fit();
-            self.flow = Flow::Spilled;
+            self.release(out);
         }
+    }
+
+    /// Whether the bytes so far stop inside an event's JSON.
+    pub(super) fn is_inside_document(&self) -> bool {
+        !self.data_start.is_empty() && !self.document.is_complete() && !self.document.is_invalid()
+    }
+
+    /// Sends on what is held of the current event, and goes on reading it.
+    pub(super) fn release(&mut self, out: &mut Vec<u8>) {
+        self.editor.release(out);
+        self.document.held.flush(out);
+        self.document.held.bytes.shrink_to_fit();
+        self.flow = Flow::Spilled;
     }
 
     fn end_event(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
@@ -159,7 +170,7 @@ impl Stream {
                 &self.document.facts,
                 observed,
             );
-            observed.document(&self.document.facts, meaning, now);
+            observed.note_document(&self.document.facts, meaning, now);
             meaning
         } else {
             self.document.facts.clear();
@@ -168,7 +179,7 @@ impl Stream {
         // The tokenizer is asked once, so not while another choice may still be thinking.
         let awaits_choices = observed.has_usage_by_choice() && !observed.all_choices_finished();
         if (meaning.terminal || (meaning.content == Content::FinalUsage && !awaits_choices))
-            && text_to_count(observed).is_some()
+            && text_worth_counting(observed).is_some()
         {
             self.paused = Some(meaning);
         } else {
@@ -188,14 +199,14 @@ impl Stream {
             let is_plain = meaning.content == Content::Generated
                 && !meaning.failed
                 && is_whole_lines
-                && !observed.context().plan.timings_per_token;
+                && observed.context().plan.timings_per_token != AskedBy::Client;
             if let Some(template) = self.template.as_mut().filter(|_| is_plain) {
                 template.learn(&self.document);
             }
             self.editor.event(&mut self.document, meaning, observed, out);
         }
         if meaning.terminal {
-            observed.answered(now);
+            observed.note_answered(now);
         }
         self.document.reset();
         self.data_start.clear();
@@ -208,7 +219,7 @@ impl Stream {
         if self.document.held.end() > 0 {
             self.end_event(now, observed, out);
         }
-        if self.paused.is_none() && self.editor.is_waiting() && text_to_count(observed).is_some() {
+        if self.paused.is_none() && self.editor.is_waiting() && text_worth_counting(observed).is_some() {
             self.paused = Some(Meaning::default());
         }
         if self.paused.is_none() {

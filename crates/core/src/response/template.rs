@@ -39,10 +39,24 @@ impl Template {
     /// Makes the event in `document` the template if it is a plain token event, and says whether it is.
     pub(crate) fn learn(&mut self, document: &Document) -> bool {
         let facts = &document.facts;
-        let special = [Node::Usage, Node::Timings, Node::Metrics, Node::PromptIds, Node::ToolCall, Node::Logprobs];
+        let special = [
+            Node::Usage,
+            Node::Timings,
+            Node::Metrics,
+            Node::PromptIds,
+            Node::ToolCall,
+            Node::Logprobs,
+            Node::IdCarrier,
+            Node::ChoiceUsage,
+            Node::VendorUsage,
+            Node::SummedCompletion,
+            Node::CallId,
+            Node::Status,
+        ];
         let is_plain = facts.has_thought != facts.has_answer
             && !facts.repeats
             && !facts.finishes()
+            && !facts.is_true(Node::Done)
             && !special.into_iter().any(|node| facts.has(node))
             && document.held.bytes.len() <= MAX_EVENT_BYTES;
         if !is_plain {
@@ -106,7 +120,8 @@ impl Template {
                 out.extend_from_slice(tail);
             }
         }
-        listener.output(Output { ids: count.and_then(|count| list.get(..count)), ..output });
+        let text_bytes = (output.thought.len() + output.answer.len()) as u64;
+        listener.output(Output { text_bytes, ids: count.and_then(|count| list.get(..count)), ..output });
         Some(event.len())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::amend;
 use super::document::Document;
 use crate::dialect::{Content, Meaning, Node};
-use crate::figures::text_to_count;
+use crate::figures::text_worth_counting;
 use crate::json::Edits;
 use crate::observed::Observed;
 use crate::skip::Skip;
@@ -59,7 +59,7 @@ impl Whole {
             if self.document.is_complete() {
                 self.observe(now, observed);
                 self.state = State::Paused;
-                if text_to_count(observed).is_none() {
+                if text_worth_counting(observed).is_none() {
                     self.resume(now, observed, out);
                 }
             } else if self.document.is_invalid() {
@@ -78,15 +78,24 @@ impl Whole {
     pub(super) fn spill(&mut self, reason: Skip, observed: &mut Observed, out: &mut Vec<u8>) {
         if self.state == State::Reading && !self.document.held.bytes.is_empty() {
             observed.skip(reason);
-            self.is_edited = false;
-            self.document.held.flush(out);
-            self.document.held.bytes.shrink_to_fit();
+            self.release(out);
         }
+    }
+
+    pub(super) fn is_inside_document(&self) -> bool {
+        self.state == State::Reading && self.document.held.end() > 0
+    }
+
+    /// Sends on what is held, and goes on reading.
+    pub(super) fn release(&mut self, out: &mut Vec<u8>) {
+        self.is_edited = false;
+        self.document.held.flush(out);
+        self.document.held.bytes.shrink_to_fit();
     }
 
     fn observe(&self, now: Duration, observed: &mut Observed) {
         let facts = &self.document.facts;
-        observed.document(
+        observed.note_document(
             facts,
             Meaning { content: Content::FinalUsage, terminal: true, failed: facts.is_error() },
             now,
@@ -99,27 +108,33 @@ impl Whole {
         }
         let (facts, mut edits) = (&self.document.facts, Edits::default());
         // At `/invocations`, a body with `messages` may have been answered with embeddings.
-        if self.is_edited && (facts.has(Node::Choices) || observed.answering_api().is_none()) {
+        if self.is_edited
+            && (facts.has(Node::Choices) || observed.answering_api().is_none() || !observed.context().dialect.is_edited)
+        {
             amend::final_usage(facts, observed, &mut edits);
         }
         self.document.held.emit(&mut edits, out);
-        observed.answered(now);
+        observed.note_answered(now);
         self.state = State::Over;
     }
 
     /// The rest of the body will not be read. A usage that it did complete still counts: a client has its answer by
     /// then, and may leave while megabytes of prompt logprobs are still coming.
-    pub(super) fn abandon(&self, now: Duration, observed: &mut Observed) {
-        if self.state == State::Reading && self.document.facts.object(Node::Usage).is_some() {
+    pub(super) fn salvage(&mut self, now: Duration, observed: &mut Observed) {
+        if self.state != State::Reading {
+            return;
+        }
+        self.document.abandon(observed);
+        observed.body_was_cut();
+        if self.document.facts.object(Node::Usage).is_some() {
             self.observe(now, observed);
-            observed.body_was_cut();
         }
     }
 
     /// Ends a body that never became a whole document.
     pub(super) fn end(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         if self.state == State::Reading {
-            self.abandon(now, observed);
+            self.salvage(now, observed);
             self.document.held.flush(out);
             self.state = State::Over;
         }

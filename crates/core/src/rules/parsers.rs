@@ -63,6 +63,8 @@ const DEEPSEEK: Parser = Parser { rule: Rule::Sequences, switch: Switch::Either,
 /// The model opens each thought itself, and may open several.
 const BLOCKS: Parser = Parser { starts_open: false, reopens: true, ..THINK };
 
+pub(crate) const HARMONY_START: Marker = &["<|channel|>", "analysis", "<|message|>"];
+
 pub(crate) const AUTO: Parser =
     Parser { names: &["auto", "hf", "beam"], rule: Rule::Auto, starts_open: false, ..THINK };
 
@@ -73,6 +75,8 @@ pub(crate) static PARSERS: &[Parser] = &[
     Parser { names: &["minimax_m2"], rule: Rule::UntilEnd, closers: &[&["<minimax:tool_call>"]], ..THINK },
     Parser { names: &["minimax_m2_append_think", "step3"], rule: Rule::UntilEnd, ..THINK },
     Parser { names: &["qwen3", "mimo", "minicpmv", "nemotron_v3", "granite_thinking_parser"], ..QWEN },
+    Parser { names: &["qwen4"], switch: Switch::ThinkingFirst, ..QWEN },
+    Parser { names: &["ergo"], starts: &[&["<ctrl1>"]], ends: &[&["<ctrl2>"]], reopens: true, ..THINK },
     Parser { names: &["step3p5"], switch: Switch::None, ..QWEN },
     Parser { names: &["zaya"], closers: &[&["<zyphra_tool_call>"]], ..QWEN },
     Parser { names: &["glm45", "glm47", "ling3"], switch: Switch::Either, reopens: true, ..QWEN },
@@ -126,7 +130,7 @@ pub(crate) static PARSERS: &[Parser] = &[
     // The bodies of the analysis channel. A header with a recipient is a tool call, and does not match.
     Parser {
         names: &["openai_gptoss"],
-        starts: &[&["<|channel|>", "analysis", "<|message|>"]], ends: &[&["<|end|>"], &["<|return|>"], &["<|call|>"]],
+        starts: &[HARMONY_START], ends: &[&["<|end|>"], &["<|return|>"], &["<|call|>"]],
         ..BLOCKS
     },
     Parser {
@@ -182,9 +186,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_table_has_the_44_names_of_vllm_0_35_once_each() {
+    fn the_table_has_the_46_names_of_vllm_0_36_once_each() {
         let names: std::collections::BTreeSet<_> = parser_names().collect();
-        assert_eq!((names.len(), parser_names().count()), (44 + 2, 44 + 2));
+        assert_eq!((names.len(), parser_names().count()), (46 + 2, 46 + 2));
     }
 
     #[test]

@@ -199,6 +199,11 @@ impl Counter {
         }
     }
 
+    /// Whether a thought is open after the last id.
+    pub(crate) fn is_open(&self, start: Phase) -> bool {
+        matches!(self.tracks.get(start as usize), Some((Phase::Open, _)))
+    }
+
     /// Whether the output opened its own thought, or is empty, so that the prompt cannot have opened one.
     pub(crate) fn needs_no_prompt(&self) -> bool {
         matches!(self.first_marker, Some(Role::Start { .. })) || self.recent.seen() == 0

@@ -1,19 +1,18 @@
 //! The settings that every host shares, checked once when they are read.
 
-mod error;
+mod identity;
 mod prices;
 mod read;
 mod shape;
 
-use std::collections::HashMap;
-
 use serde_json::{Map, Value};
 
-pub use self::error::SettingsError;
 use self::read::Setting;
 pub use self::shape::Engine;
 pub(crate) use self::shape::Limits;
 use self::shape::{ReasoningShape, Shape};
+use crate::SettingsError;
+use crate::identity::{Attribution, Pseudonyms};
 use crate::pricing::Pricing;
 use crate::rules::markers::{Scheme, Vocabulary};
 use crate::rules::parsers::{self, Rule, Switch};
@@ -37,9 +36,13 @@ pub struct Settings {
     pub(crate) reasoning: Reasoning,
     pub(crate) models: Vec<(String, Engine, Reasoning)>,
     pub(crate) prompt_tokens_details: bool,
+    pub(crate) adds_cost: bool,
     pub(crate) timings: TimingsStyle,
-    pub(crate) tenant_header: Option<String>,
-    pub(crate) tenant_names: HashMap<String, String>,
+    pub(crate) attribution: Attribution,
+    pub(crate) instance: Option<String>,
+    pub(crate) adds_fields: bool,
+    pub(crate) refuses_unknown_routes: bool,
+    pub(crate) allowed_routes: Vec<String>,
     /// Each starts with a slash and does not end with one.
     pub(crate) path_prefixes: Vec<String>,
     pub(crate) responses_are_stored: bool,
@@ -58,7 +61,9 @@ pub(crate) struct Reasoning {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self::unchecked(Shape::default(), Reasoning::auto(), Vec::new())
+        let shape = Shape::default();
+        let attribution = identity::attribution(&shape).unwrap_or_default();
+        Self::unchecked(shape, Reasoning::auto(), Vec::new(), attribution)
     }
 }
 
@@ -110,6 +115,27 @@ impl Settings {
         self.models.iter().map(|(name, ..)| name.as_str())
     }
 
+    /// A user's name as records have it: an e-mail address in lower case, and under `user.hash` a pseudonym.
+    /// `None` while [the key is lacking](Self::lacks_pseudonym_key).
+    pub fn recorded_user(&self, name: &str) -> Option<String> {
+        self.attribution.recorded_user(name)
+    }
+
+    /// Whether `user.hash` is on without `user.hash_key`. No user is recorded until the host
+    /// [gives a key](Self::with_pseudonym_key).
+    pub fn lacks_pseudonym_key(&self) -> bool {
+        matches!(self.attribution.pseudonyms, Pseudonyms::AwaitingKey)
+    }
+
+    /// Supplies the key of the pseudonyms, if it is lacking.
+    #[must_use]
+    pub fn with_pseudonym_key(mut self, key: impl AsRef<[u8]>) -> Self {
+        if self.lacks_pseudonym_key() {
+            self.attribution.pseudonyms = Pseudonyms::Keyed(key.as_ref().to_vec());
+        }
+        self
+    }
+
     fn check(shape: Shape) -> Result<Self, SettingsError> {
         let Limits { held_bytes_per_request, held_bytes_total, choices, label_values } = shape.limits;
         for (key, value, least) in [
@@ -122,12 +148,7 @@ impl Settings {
                 return Err(SettingsError::new(key, format!("{value} is too small; the least is {least}")));
             }
         }
-        let in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
-        if let Some(header) = shape.tenant.header.as_ref().filter(|name| name.is_empty() || !name.bytes().all(in_name))
-        {
-            let problem = format!("`{header}` is not a header name; use letters, digits and hyphens, as in x-tenant");
-            return Err(SettingsError::new("tenant.header", problem));
-        }
+        let attribution = identity::attribution(&shape)?;
         let reasoning = Reasoning::check(&shape.reasoning, &ReasoningShape::default(), "reasoning")?;
         let mut models = Vec::new();
         for (name, model) in &shape.models.0 {
@@ -139,19 +160,29 @@ impl Settings {
             models.push((name.clone(), engine, own.unwrap_or_else(|| reasoning.clone())));
         }
         let pricing = prices::pricing(&shape.prices, shape.currency.as_deref(), shape.time_zone.as_deref())?;
-        Ok(Self { pricing, ..Self::unchecked(shape, reasoning, models) })
+        Ok(Self { pricing, ..Self::unchecked(shape, reasoning, models, attribution) })
     }
 
-    fn unchecked(shape: Shape, reasoning: Reasoning, models: Vec<(String, Engine, Reasoning)>) -> Self {
+    fn unchecked(
+        shape: Shape,
+        reasoning: Reasoning,
+        models: Vec<(String, Engine, Reasoning)>,
+        attribution: Attribution,
+    ) -> Self {
         let prefixes = shape.path_prefixes.iter().map(|prefix| prefix.trim().trim_matches('/'));
+        let allowed = shape.unknown_routes.allow.0.iter();
         Self {
             engine: shape.engine,
             reasoning,
             models,
             prompt_tokens_details: shape.usage.prompt_tokens_details,
+            adds_cost: shape.usage.cost,
             timings: shape.timings.style,
-            tenant_header: shape.tenant.header.map(|name| name.to_ascii_lowercase()),
-            tenant_names: shape.tenant.names.0.into_iter().collect(),
+            attribution,
+            instance: shape.instance,
+            adds_fields: shape.add_fields.unwrap_or(true),
+            refuses_unknown_routes: shape.unknown_routes.refuse,
+            allowed_routes: allowed.map(|path| ["/", path.trim().trim_matches('/')].concat()).collect(),
             path_prefixes: prefixes.filter(|prefix| !prefix.is_empty()).map(|prefix| format!("/{prefix}")).collect(),
             responses_are_stored: shape.responses.stored,
             strict: shape.strict,

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::error::SettingsError;
 use super::read::{self, Named, Result, Setting};
+use crate::SettingsError;
 use crate::pricing::{Money, Price, PriceHistory, Pricing, Rates, Zone, parse_time};
 
 const RATES: [&str; 5] = ["input", "cached_input", "output", "audio_minute", "request"];

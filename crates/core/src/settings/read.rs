@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use super::error::SettingsError;
+use crate::SettingsError;
 
 pub(super) type Result<T> = std::result::Result<T, SettingsError>;
 

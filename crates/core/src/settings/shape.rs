@@ -48,6 +48,18 @@ pub enum Engine {
     Vllm,
     /// Any OpenAI-compatible server. It is only asked for usage.
     Generic,
+    /// SGLang, which is asked for token ids and running usage.
+    Sglang,
+    /// llama.cpp, which is asked for running counts.
+    #[cfg_attr(feature = "schema", schemars(rename = "llama.cpp"))]
+    LlamaCpp,
+    /// Ollama.
+    Ollama,
+    /// NVIDIA Dynamo, which is asked for the output's token ids.
+    Dynamo,
+    /// TensorRT-LLM.
+    #[cfg_attr(feature = "schema", schemars(rename = "tensorrt-llm"))]
+    TensorRtLlm,
 }
 
 groups! {
@@ -61,6 +73,15 @@ groups! {
         pub(super) usage: UsageShape,
         pub(super) timings: TimingsShape,
         pub(super) tenant: TenantShape,
+        pub(super) user: UserShape,
+        pub(super) session: SessionShape,
+        /// Further names to record, each with its sources, as in `department = ["header:x-department"]`.
+        pub(super) tags: Named<Texts>,
+        /// What records give as `instance`. The sidecar's default is its host name and the engine's port.
+        pub(super) instance: Option<String>,
+        /// Add fields to requests, such as `stream_options`, to get exact counts. On by default.
+        pub(super) add_fields: Option<bool>,
+        pub(super) unknown_routes: UnknownRoutesShape,
         /// Paths under which the APIs are served too, such as `/llm`.
         pub(super) path_prefixes: Vec<String>,
         pub(super) responses: ResponsesShape,
@@ -115,6 +136,8 @@ groups! {
     pub(super) struct UsageShape {
         /// Add `cached_tokens` where the engine reports the count elsewhere. On by default.
         pub(super) prompt_tokens_details: bool,
+        /// Add `cost`, by `prices`. Off by default.
+        pub(super) cost: bool,
     }
 
     /// The `timings` that responses get.
@@ -132,6 +155,39 @@ groups! {
         pub(super) header: Option<String>,
         /// Names to record in place of fingerprints or header values.
         pub(super) names: Named<String>,
+        /// Where to look after `header`, in place of the API key: `header:NAME` or `body:KEY.KEY`, the first that is there.
+        pub(super) from: Option<Texts>,
+    }
+
+    /// The person behind a request.
+    #[derive(Default)]
+    #[cfg_attr(feature = "schema", schemars(rename = "User"))]
+    pub(super) struct UserShape {
+        /// Where to look: `header:NAME` or `body:KEY.KEY`, the first that is there. An empty list records none.
+        /// The default knows Open WebUI, LiteLLM, oauth2-proxy, Claude Code and OpenAI's API.
+        pub(super) from: Option<Texts>,
+        /// Record a keyed pseudonym in place of the name.
+        pub(super) hash: bool,
+        /// The secret key of the pseudonyms. Without it the sidecar makes one, and keeps it beside the ledger.
+        pub(super) hash_key: Option<String>,
+    }
+
+    /// The conversation that a request belongs to.
+    #[derive(Default)]
+    #[cfg_attr(feature = "schema", schemars(rename = "Session"))]
+    pub(super) struct SessionShape {
+        /// As `user.from`. The default knows Claude Code, Codex, OpenCode, Open WebUI and `prompt_cache_key`.
+        pub(super) from: Option<Texts>,
+    }
+
+    /// POSTs to routes that toktally does not know. They get a record only if their reply has a usage.
+    #[derive(Default)]
+    #[cfg_attr(feature = "schema", schemars(rename = "UnknownRoutes"))]
+    pub(super) struct UnknownRoutesShape {
+        /// Refuse them.
+        pub(super) refuse: bool,
+        /// Paths that pass all the same. One that ends in `*` stands for all that start like it.
+        pub(super) allow: Texts,
     }
 
     /// The Responses API.
@@ -159,7 +215,7 @@ groups! {
 
 impl Default for UsageShape {
     fn default() -> Self {
-        Self { prompt_tokens_details: true }
+        Self { prompt_tokens_details: true, cost: false }
     }
 }
 
@@ -171,13 +227,37 @@ impl Default for Limits {
 
 impl Setting for Engine {
     fn read(value: &Value, key: &str) -> Result<Self> {
-        read::word(value, key, &[("auto", Self::Auto), ("vllm", Self::Vllm), ("generic", Self::Generic)])
+        read::word(
+            value,
+            key,
+            &[
+                ("auto", Self::Auto),
+                ("vllm", Self::Vllm),
+                ("generic", Self::Generic),
+                ("sglang", Self::Sglang),
+                ("llama.cpp", Self::LlamaCpp),
+                ("ollama", Self::Ollama),
+                ("dynamo", Self::Dynamo),
+                ("tensorrt-llm", Self::TensorRtLlm),
+            ],
+        )
     }
 }
 
 impl Setting for TimingsStyle {
     fn read(value: &Value, key: &str) -> Result<Self> {
         read::word(value, key, &[("totals", Self::Totals), ("llama.cpp", Self::LlamaCpp), ("off", Self::Off)])
+    }
+}
+
+/// A list of texts. A single text stands for a list of one.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(transparent))]
+pub(super) struct Texts(pub(super) Vec<String>);
+
+impl Setting for Texts {
+    fn read(value: &Value, key: &str) -> Result<Self> {
+        value.as_str().map_or_else(|| Vec::read(value, key), |text| Ok(vec![text.to_owned()])).map(Self)
     }
 }
 

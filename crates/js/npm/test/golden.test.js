@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { constants, gunzipSync } from "node:zlib";
 import { goldenFiles } from "./support/replay.js";
 import { isProbe, metered } from "./support/scenario.js";
@@ -62,7 +63,8 @@ async function play(golden, cut) {
   for (const [key, due] of Object.entries(golden.record ?? {})) {
     const got = records[0][key];
     const isReading = key.endsWith("_ms") && due !== null && got !== null;
-    assert.ok(isReading ? close(got, due) : got === due, `the record's ${key} is ${got}, not ${due}`);
+    const isRight = due === "an estimate" ? got > 0 : isReading ? close(got, due) : isDeepStrictEqual(got, due);
+    assert.ok(isRight, `the record's ${key} is ${got}, not ${due}`);
   }
 }
 

@@ -17,8 +17,8 @@ const PATHS: [&str; 8] = [
 ];
 const OURS_IN_REQUEST: [&str; 3] = ["stream_options", "return_token_ids", "enable_response_messages"];
 #[rustfmt::skip]
-const OURS_IN_RESPONSE: [&str; 8] = [
-    "usage", "timings", "metrics", "system_fingerprint", "token_ids", "prompt_token_ids", "input_messages", "output_messages",
+const OURS_IN_RESPONSE: [&str; 9] = [
+    "usage", "timings", "metrics", "system_fingerprint", "token_ids", "response_token_ids", "prompt_token_ids", "input_messages", "output_messages",
 ];
 
 /// The last one restreams.

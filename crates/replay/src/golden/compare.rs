@@ -21,6 +21,9 @@ const READINGS: [&[u8]; 6] = [
     b"\"predicted_per_token_ms\":",
 ];
 
+/// Stands for any count above 0. An estimate depends on what the host has learned from other files.
+const ESTIMATE: &str = "an estimate";
+
 /// The clock that a host ran on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
@@ -115,6 +118,7 @@ impl Golden {
             _ if clock == Clock::Real && clocked(key) => false,
             (Some(reading), Some(expected)) if key.ends_with("_ms") => !close(reading, expected),
             (Some(count), Some(expected)) => count != expected,
+            (Some(count), None) if *expected == ESTIMATE => count < 1.0,
             _ => got.get(key) != Some(expected),
         });
         let wrong: Vec<_> = wrong.map(|(key, expected)| format!("{key} is {}, not {expected}", got[key])).collect();
