@@ -8,10 +8,17 @@ import pytest
 
 pytest.register_assert_rewrite("client", "engines", "proxies")
 
-from engines import MODEL, Engine, vllm  # noqa: E402
+from engines import ALIAS, MODEL, Engine, vllm  # noqa: E402
 from proxies import HOSTS, Programs, Proxy  # noqa: E402
 
-PATHS = ("vllm", "vllm-bench", "model", "gguf", "llama-server", "envoy", "filter", "sidecar", "espeak")
+PATHS = ("vllm", "vllm-bench", "model", "gguf", "llama-server", "ollama", "envoy", "filter", "sidecar", "espeak")
+
+# tiny-thinker's own templates leave the tools out. Most models' write them as JSON, after some instructions.
+TOOLS_TEMPLATE = """{% if tools %}<|im_start|>system
+You may call these functions. Write each call as JSON between tool_call tags.
+{% for tool in tools %}{{ tool | tojson }}
+{% endfor %}<|im_end|>
+{% endif %}"""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -47,7 +54,7 @@ def tiny_thinker(config: pytest.Config, logs: Path, parser: str, flags: list[str
     if port := dict(entry.split("=") for entry in config.option.running).get(parser):
         yield Engine(int(port), parser, stores=stores)
         return
-    arguments = [str(config.option.model), "--served-model-name", MODEL, "--max-model-len", "8192"]
+    arguments = [str(config.option.model), "--served-model-name", MODEL, ALIAS, "--max-model-len", "8192"]
     arguments += ["--reasoning-parser", parser, *flags]
     environment = {"VLLM_ENABLE_RESPONSES_API_STORE": str(int(stores))}
     with vllm(config.option.vllm, arguments, logs / f"{parser}.log", environment) as started:
@@ -66,7 +73,9 @@ def qwen3(pytestconfig: pytest.Config, logs: Path, is_oldest: bool) -> Iterator[
 @pytest.fixture(scope="session")
 def append_think(pytestconfig: pytest.Config, logs: Path) -> Iterator[Engine]:
     """vLLM with a store, none of those flags, and a parser that counts nothing. The prompt opens the thought."""
-    flags = ["--chat-template", str(pytestconfig.option.model / "template_opens_think.jinja")]
+    template = logs / "template.jinja"
+    template.write_text(TOOLS_TEMPLATE + (pytestconfig.option.model / "template_opens_think.jinja").read_text())
+    flags = ["--chat-template", str(template)]
     with tiny_thinker(pytestconfig, logs, "minimax_m2_append_think", flags, stores=True) as engine:
         yield engine
 

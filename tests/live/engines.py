@@ -15,6 +15,7 @@ from hosts import free_port
 from wire import Json
 
 MODEL = "tiny-thinker"
+ALIAS = "another-name"
 MARKERS = {"<think>": 49152, "</think>": 49153, "<tool_call>": 49154}
 VLLM_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -84,12 +85,22 @@ def wait_until(what: str, condition: Callable[[], object], seconds: float = 180)
 
 
 @contextlib.contextmanager
-def serving(command: list[str | Path], log: Path, environment: dict[str, str]) -> Iterator[int]:
+def serving(
+    command: list[str | Path],
+    log: Path,
+    environment: dict[str, str],
+    health: str = "/health",
+    address_variable: str = "",
+) -> Iterator[int]:
     """Runs an engine until the block ends, and gives its port once it is healthy."""
     port = free_port()
+    if address_variable:
+        environment = environment | {address_variable: f"127.0.0.1:{port}"}
+    else:
+        command = [*command, "--host", "127.0.0.1", "--port", str(port)]
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*command, "--host", "127.0.0.1", "--port", str(port)],
+            command,
             env=os.environ | environment,
             stdout=output,
             stderr=subprocess.STDOUT,
@@ -99,7 +110,7 @@ def serving(command: list[str | Path], log: Path, environment: dict[str, str]) -
     def healthy() -> bool:
         assert process.poll() is None, f"{command[0]} ended at its start; {log} ends:\n{log.read_text()[-3000:]}"
         with contextlib.suppress(OSError):
-            return fetch(port, "GET", "/health").status == 200
+            return fetch(port, "GET", health).status == 200
         return False
 
     try:

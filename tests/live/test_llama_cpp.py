@@ -1,5 +1,6 @@
 """Real llama.cpp, which sends timings of its own and no token ids."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from answers import ask, chat_request, choices_of
 from client import post
 from engines import MODEL, Engine, serving
+from leaving import leave_stream
 from proxies import Programs, Proxy
 from rules import reasoning_of
 from test_messages import answer, converse
@@ -19,7 +21,7 @@ def llama(pytestconfig: pytest.Config, logs: Path) -> Iterator[Engine]:
     command = [pytestconfig.option.llama_server, "--model", pytestconfig.option.gguf, "--alias", MODEL]
     command += ["--jinja", "--reasoning-format", "deepseek", "--threads", "1", "--parallel", "2"]
     with serving(command, logs / "llama.cpp.log", {}) as port:
-        yield Engine(port, kind="generic")
+        yield Engine(port, kind="llama.cpp")
 
 
 @pytest.fixture(scope="session")
@@ -89,3 +91,37 @@ def test_thought_is_counted_with_the_tokenizer(
         # Text cannot show the white space that an engine strips beside the markers.
         assert counted == pytest.approx(truth.reasoning_tokens, abs=2)
         proxy.check_record(request_id, reasoning_source="tokenizer", reasoning_tokens=counted)
+
+
+@pytest.mark.parametrize("path", ["/completion", "/completions"])
+@pytest.mark.parametrize("prompts", [["one two"], ["one two", "three four five"]], ids=["one-prompt", "two-prompts"])
+def test_own_completions_have_the_engines_counts(
+    llama_proxy: Proxy, path: str, prompts: list[str], stream: bool
+) -> None:
+    request = {"prompt": prompts, "n_predict": 5, "ignore_eos": True, "stream": stream}
+    reply = post(llama_proxy.port, path, request)
+    documents = reply.documents if stream or len(prompts) == 1 else json.loads(reply.text)
+    ends = [document for document in documents if document["stop"]]
+
+    assert len(ends) == len(prompts)
+    counts = {"prompt_tokens": "tokens_evaluated", "completion_tokens": "tokens_predicted"}
+    truth = {ours: sum(end[theirs] for end in ends) for ours, theirs in counts.items()}
+    llama_proxy.check_record(reply.request_id, api="completions", usage_source="engine", **truth)
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/completion"])
+def test_stream_that_is_left_is_counted_by_the_engine(llama_proxy: Proxy, path: str) -> None:
+    request = {"prompt": "one two"} if path == "/completion" else chat_request()
+    [whole] = post(llama_proxy.engine.port, path, request | {"max_tokens": 1}).documents
+    record, read = leave_stream(llama_proxy, path, request | {"max_tokens": 3000, "ignore_eos": True})
+
+    assert not any("timings" in document for document in read)
+    assert (record["outcome"], record["usage_source"]) == ("aborted", "engine")
+    assert record["prompt_tokens"] == whole["timings"]["prompt_n"] + whole["timings"]["cache_n"]
+    assert len(read) - 1 <= record["completion_tokens"] < 3000
+
+
+def test_a_made_up_name_does_not_choose_the_price(programs: Programs, llama: Engine, stream: bool) -> None:
+    with programs.proxy("sidecar", llama) as proxy:
+        reply = post(proxy.port, "/v1/chat/completions", chat_request(model="cheap", stream=stream))
+        proxy.check_record(reply.request_id, model=MODEL, served_model=MODEL)

@@ -76,6 +76,7 @@ pub const TOOLS: &[Tool] = &[
     conda("crane", "crane-0.21.6", "crane=0.21.6"),
     conda("docker-compose", "docker-compose-5.5.1", "docker-compose=5.5.1"),
     conda("llama-server", "llama.cpp-9222", "llama.cpp=9222=cpu*"),
+    conda("ollama", "ollama-0.24.0", "ollama=0.24.0=cpu*"),
     conda("skopeo", "skopeo-1.22.0", "skopeo=1.22.0"),
     conda("wasm-opt", "binaryen-121", "binaryen=121"),
 ];
