@@ -150,9 +150,12 @@ impl Stream {
         }
     }
 
-    /// Whether the bytes so far stop inside an event's JSON.
+    /// Whether the bytes so far stop before the end of an event's JSON.
     pub(super) fn is_inside_document(&self) -> bool {
-        !self.data_start.is_empty() && !self.document.is_complete() && !self.document.is_invalid()
+        self.document.held.end() > 0
+            && self.flow != Flow::AfterDone
+            && !self.document.is_complete()
+            && !self.document.is_invalid()
     }
 
     /// Sends on what is held of the current event, and goes on reading it.
