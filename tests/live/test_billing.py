@@ -11,7 +11,7 @@ import pytest
 
 from answers import ask, chat_request
 from client import post
-from engines import ALIAS, MARKERS, MODEL, Engine
+from engines import ALIAS, MARKERS, MODEL, Engine, wait_until
 from leaving import leave_stream, leave_whole
 from proxies import Programs, Proxy
 from rules import reasoning_of
@@ -96,7 +96,9 @@ def test_prompts_that_were_left_are_estimated_within_15_percent(
             proxy.check_record(post(proxy.port, CHAT, request | {"max_tokens": 1}).request_id)
         records = {}
         for kind, request in LEFT.items():
-            append_think.token_counters()
+            # vLLM updates its gauge of running requests only on a step, so make one.
+            append_think.true_counts(chat_request(max_tokens=1))
+            wait_until("vLLM to be idle", lambda: running() == 0)
             records[kind] = leave_whole(proxy, CHAT, request | ENDLESS, running)
         as_response = {
             "model": MODEL,

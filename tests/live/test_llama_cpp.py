@@ -15,6 +15,9 @@ from rules import reasoning_of
 from test_messages import answer, converse
 from test_responses import respond
 
+# Letters without end. The model's own noise can be broken UTF-8, at which llama.cpp fails the request.
+ENDLESS = {"grammar": "root ::= [a-z] root", "temperature": 0}
+
 
 @pytest.fixture(scope="session")
 def llama(pytestconfig: pytest.Config, logs: Path) -> Iterator[Engine]:
@@ -98,7 +101,7 @@ def test_thought_is_counted_with_the_tokenizer(
 def test_own_completions_have_the_engines_counts(
     llama_proxy: Proxy, path: str, prompts: list[str], stream: bool
 ) -> None:
-    request = {"prompt": prompts, "n_predict": 5, "ignore_eos": True, "stream": stream}
+    request = {"prompt": prompts, "n_predict": 5, "stream": stream} | ENDLESS
     reply = post(llama_proxy.port, path, request)
     documents = reply.documents if stream or len(prompts) == 1 else json.loads(reply.text)
     ends = [document for document in documents if document["stop"]]
@@ -112,8 +115,8 @@ def test_own_completions_have_the_engines_counts(
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/completion"])
 def test_stream_that_is_left_is_counted_by_the_engine(llama_proxy: Proxy, path: str) -> None:
     request = {"prompt": "one two"} if path == "/completion" else chat_request()
-    [whole] = post(llama_proxy.engine.port, path, request | {"max_tokens": 1}).documents
-    record, read = leave_stream(llama_proxy, path, request | {"max_tokens": 3000, "ignore_eos": True})
+    [whole] = post(llama_proxy.engine.port, path, request | {"max_tokens": 1} | ENDLESS).documents
+    record, read = leave_stream(llama_proxy, path, request | {"max_tokens": 3000} | ENDLESS)
 
     assert not any("timings" in document for document in read)
     assert (record["outcome"], record["usage_source"]) == ("aborted", "engine")

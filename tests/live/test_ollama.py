@@ -29,7 +29,7 @@ CHAT = {"model": MODEL, "messages": [{"role": "user", "content": COLOUR}]}
 REQUESTS = {"/api/chat": CHAT, "/api/generate": {"model": MODEL, "prompt": COLOUR}}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ollama(pytestconfig: pytest.Config, logs: Path) -> Iterator[Engine]:
     program, home = pytestconfig.option.ollama, logs / "ollama"
     home.mkdir()
@@ -41,7 +41,7 @@ def ollama(pytestconfig: pytest.Config, logs: Path) -> Iterator[Engine]:
         yield Engine(port, kind="ollama")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ollama_proxy(programs: Programs, host: str, ollama: Engine) -> Iterator[Proxy]:
     with programs.proxy(host, ollama) as proxy:
         yield proxy
