@@ -1,5 +1,5 @@
-# envoy.yaml, with a token budget for each tenant. It needs a rate limit service on port 8081, such as
-# envoyproxy/ratelimit with a limit for the descriptor `tenant` in the domain `llm`.
+# envoy.yaml, with a budget for each tenant. It needs a rate limit service on port 8081, such as envoyproxy/ratelimit
+# with a limit for the descriptor `tenant` in the domain `llm`. The limit is in millionths of the prices' currency.
 #   envoy -c rate-limit.yaml
 admin:
   address: {socket_address: {address: 127.0.0.1, port_value: 9901}}
@@ -42,6 +42,7 @@ static_resources:
                   response_flags: "%RESPONSE_FLAGS%"
                   upstream_host: "%UPSTREAM_HOST%"
                   total_tokens: "%FILTER_STATE(wasm.toktally.total_tokens:PLAIN)%"
+                  cost_micros: "%FILTER_STATE(wasm.toktally.cost_micros:PLAIN)%"
                   # The usage record. `toktally import` reads these lines.
                   toktally: "%FILTER_STATE(wasm.toktally:PLAIN)%"
           route_config:
@@ -65,10 +66,11 @@ static_resources:
                     - actions:
                       - request_headers: {header_name: x-tenant, descriptor_key: tenant}
                       hits_addend: {number: 0}
-                    # After it, however it ended: charge the tokens.
+                    # After it, however it ended: charge its cost. For a budget of tokens, charge
+                    # wasm.toktally.total_tokens.
                     - actions:
                       - request_headers: {header_name: x-tenant, descriptor_key: tenant}
-                      hits_addend: {format: "%FILTER_STATE(wasm.toktally.total_tokens:PLAIN)%"}
+                      hits_addend: {format: "%FILTER_STATE(wasm.toktally.cost_micros:PLAIN)%"}
                       apply_on_stream_done: true
           http_filters:
           - name: envoy.filters.http.ratelimit
@@ -98,6 +100,7 @@ static_resources:
                     {
                       "discovery": {"cluster": "vllm"},
                       "tenant": {"header": "x-tenant"},
+                      "prices": {"*": {"input": 1, "output": 4}},
                       "models": {
                         "Qwen/Qwen3-8B": {"reasoning": {"parser": "qwen3"}}
                       }

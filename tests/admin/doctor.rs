@@ -96,7 +96,8 @@ fn another_engine_gets_no_vllm_field_and_no_vllm_flag() {
 fn markers_that_miss_the_thought_are_not_called_exact() {
     let token_ids = [("[THINK]".to_owned(), 70_000), ("[/THINK]".to_owned(), 70_001)].into();
     let engine = engine(Identity { token_ids, ..Identity::vllm() }, Synthetic::default());
-    doctor(&engine.url(), &[]).says("Reasoning", "wrong", "--reasoning-parser");
+    doctor(&engine.url(), &[]).says("Reasoning", "missing", "--reasoning-parser");
+    doctor(&engine.url(), &["--reasoning-parser", "mistral"]).says("Reasoning", "wrong", "--reasoning-parser");
 }
 
 #[test]
@@ -175,4 +176,33 @@ fn printed_gateway_settings_are_by_model_whatever_its_name() {
             (&json!("minimax_m2"), &json!(THINK_END))
         );
     }
+}
+
+#[test]
+fn each_engine_is_named_and_gets_its_own_advice() {
+    for (owner, name, figure, advice) in [
+        ("vllm-frontend-rs", "the Rust front end of vLLM 0.32.0", "Cached tokens", "--enable-prompt-tokens-details"),
+        ("sglang", "SGLang", "Cached tokens", "--enable-cache-report"),
+        ("llamacpp", "llama.cpp", "Reasoning", "--tokenizer"),
+        ("nvidia", "NVIDIA Dynamo", "Reasoning", "reasoning.token_ids"),
+        ("tensorrt_llm", "TensorRT-LLM 0.32.0", "Reasoning", "--tokenizer"),
+    ] {
+        let engine = engine(Identity { owner: owner.into(), ..Identity::vllm() }, Synthetic::default());
+        let run = doctor(&engine.url(), &[]);
+        assert!(run.out.contains(&format!(" is {name}.\nIt is asked ")), "{}{}", run.out, run.err);
+        run.says(figure, "missing", advice);
+    }
+}
+
+#[test]
+fn ollama_is_told_of_its_own_route_and_is_printed_by_its_name() {
+    let engine = Engine::start_as(Identity { base_path: "/unused".into(), ..Identity::vllm() }).unwrap();
+    engine.respond_with(|request| match request.path.as_str() {
+        "/v1/models" => Script::json(200, r#"{"data":[{"id":"tt:latest","owned_by":"library"}]}"#).into(),
+        "/api/version" => Script::json(200, r#"{"version":"0.24.0"}"#).into(),
+        "/v1/chat/completions" => Synthetic::default().into(),
+        _ => Script::json(404, "{}").into(),
+    });
+    assert!(doctor(&engine.url(), &[]).says("Times", "missing", "/api/chat").out.contains(" is Ollama 0.24.0."));
+    assert!(doctor(&engine.url(), &["--print", "toml"]).out.contains(r#"engine = "ollama""#));
 }

@@ -147,3 +147,26 @@ fn outgrowing_another_filters_buffer_ends_only_that_stream() {
     }
     assert_eq!(rig.envoy.process.exit_status(), None);
 }
+
+#[test]
+fn ids_stay_hidden_when_a_later_filter_lengthens_the_body_and_leaves_its_length_stale() {
+    // The padding keeps the first chunk exactly as long as the length says, and the ids come in the next.
+    let (reply, cut) = (whole_reply("Hello", 18), 20);
+    let pad = format!(
+        "function envoy_on_response(handle)
+           local is_first = true
+           for chunk in handle:bodyChunks() do
+             if is_first then chunk:setBytes(string.rep(' ', {}) .. chunk:getBytes(0, chunk:length())) end
+             is_first = false
+           end
+         end",
+        reply.len() - cut
+    );
+    let rig = Rig::with_chains([vec![filter(&vllm(json!({})).to_string()), lua(&pad)]]);
+    let head = Script::new(200).header("content-type", "application/json");
+    let head = head.header("content-length", &reply.len().to_string());
+    let (start, rest) = (reply[..cut].to_owned(), reply[cut..].to_owned());
+    rig.engine.enqueue(head.write(start).pause(Duration::from_millis(200)).write(rest));
+    assert_rewritten(&chat("stale", json!({})).send(rig.envoy.addr()).unwrap(), "Hello");
+    assert_has(&rig.envoy.record("stale"), &counted());
+}

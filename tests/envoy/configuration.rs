@@ -13,6 +13,7 @@ fn a_bad_configuration_is_refused_with_a_line_that_names_the_key() {
         (r#"{"reasoning": {"parsr": "qwen3"}}"#, "parsr"),
         (r#"{"discovery": {"models": {"m": {"cluster": 7}}}}"#, "`discovery.models.m.cluster`"),
         (r#"{"discovery": {"cluster": "a", "intervall": 1}}"#, "`discovery.intervall`"),
+        (r#"{"user": {"hash": true}}"#, "`user.hash_key`"),
         ("engine = 'vllm'", "not JSON: expected value at line 1"),
     ] {
         let (mut envoy, _) = spawn(Command::new(tool("envoy")), [vec![filter(configuration)]], &[("a", free_port())]);

@@ -3,9 +3,10 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use toktally_replay::{Engine, Identity, MODEL};
+use toktally_replay::{Engine, Identity, MODEL, Script};
 use toktally_testkit::{Envoy, free_port, tool, wait_until};
 
+use crate::metrics::page_with;
 use crate::rig::{assert_has, chat, counted, filter, spawn};
 
 fn start(discovery: Value, clusters: &[(&str, u16)]) -> Envoy {
@@ -14,7 +15,7 @@ fn start(discovery: Value, clusters: &[(&str, u16)]) -> Envoy {
     spawn(envoy, [vec![filter(&json!({"discovery": discovery}).to_string())]], clusters).0.ready()
 }
 
-/// An engine whose markers have other ids than those in the synthetic answers, which so hold no thought.
+/// An engine whose markers have other ids than those in the synthetic answers, whose thought so goes uncounted.
 fn other_vocabulary(model: &str) -> Identity {
     let token_ids = [("<think>".into(), 70_001), ("</think>".into(), 70_002)].into();
     Identity { models: vec![model.into()], token_ids, ..Identity::vllm() }
@@ -43,7 +44,7 @@ fn an_engine_that_starts_late_is_learned_and_learned_again_when_its_model_change
     drop(engine);
     let _engine = Engine::start_on(port, other_vocabulary("successor")).unwrap();
     envoy.wait_for_discovery("successor");
-    let relearned = json!({"reasoning_tokens": 0, "reasoning_source": "token_ids"});
+    let relearned = json!({"completion_tokens": 10, "reasoning_tokens": null});
     assert_has(&record_of(&envoy, "second", "successor"), &relearned);
 }
 
@@ -61,10 +62,28 @@ fn each_model_is_learned_from_its_own_cluster() {
     envoy.wait_for_discovery("other");
 
     assert_has(&record_of(&envoy, "own", MODEL), &counted());
-    assert_has(&record_of(&envoy, "other", "other"), &json!({"reasoning_tokens": 0, "reasoning_source": "token_ids"}));
+    assert_has(&record_of(&envoy, "other", "other"), &json!({"completion_tokens": 10, "reasoning_tokens": null}));
     assert_has(&record_of(&envoy, "lost", "lost"), &json!({"completion_tokens": 10, "reasoning_tokens": null}));
+    assert_eq!(engine.request("other").unwrap().json()["return_token_ids"], true);
     assert_eq!(engine.request("lost").unwrap().json().get("return_token_ids"), None);
     assert_eq!(engine.probes()[0].header("host"), Some("thinker:8000"));
     assert_eq!(other.probes()[0].header("host"), Some("other.llm.svc.cluster.local"));
     assert!(envoy.process.log().contains("cannot learn from cluster no-such-cluster"));
+}
+
+#[test]
+fn a_made_up_name_is_recorded_and_priced_as_the_served_model() {
+    let engine = Engine::start_as(Identity { owner: "llamacpp".into(), ..Identity::silent() }).unwrap();
+    let prices = json!({MODEL: {"input": 1, "output": 4}, "cheap": {"input": 0, "output": 0}});
+    let settings = json!({"discovery": {"cluster": "engine"}, "prices": prices}).to_string();
+    let envoy = spawn(Command::new(tool("envoy")), [vec![filter(&settings)]], &[("engine", engine.port())]).0.ready();
+    envoy.wait_for_discovery(MODEL);
+    engine.always(Script::json(
+        200,
+        json!({"model": MODEL, "usage": {"prompt_tokens": 18, "completion_tokens": 10}}).to_string(),
+    ));
+    let request = chat("cheap", json!({"model": "cheap"})).header("x-openwebui-user-email", "Anna@example.com");
+    request.send(envoy.addr()).unwrap();
+    assert_has(&envoy.record("cheap"), &json!({"model": MODEL, "served_model": MODEL, "user": "anna@example.com"}));
+    page_with(&envoy, r#"toktally_cost_micros_total{model="tiny-thinker",source="exact"} 58"#);
 }

@@ -11,4 +11,5 @@ mod module;
 mod protocols;
 mod rate_limit;
 mod rig;
+mod routes;
 mod shipped;

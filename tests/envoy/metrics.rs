@@ -22,7 +22,7 @@ fn assert_promtool_reads(page: &str) {
     assert!(matches!(output.status.code(), Some(0 | 3)), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
-fn page_with(envoy: &Envoy, line: &str) -> String {
+pub(crate) fn page_with(envoy: &Envoy, line: &str) -> String {
     wait_for(line, || Some(envoy.metrics()).filter(|page| page.lines().any(|found| found == line)))
 }
 

@@ -118,7 +118,7 @@ fn filter_state_has_each_count_and_other_routes_pass_untouched() {
     let counts = json!({"prompt": "18", "cached": "16", "completion": "10", "reasoning": "5", "total": "28"});
     assert_has(&logged("metered"), &counts);
 
-    let body = whole_reply("Hello", 18);
+    let body = whole_reply("Hello", 18).replace("usage", "sizes");
     rig.engine.enqueue(Script::json(200, body.clone()));
     let request = Request::json("/v1/files", r#"{"stream":true}"#).header("accept-encoding", "br");
     let answer = request.header("x-request-id", "other").send(rig.envoy.addr()).unwrap();

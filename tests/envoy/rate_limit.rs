@@ -51,7 +51,7 @@ fn verdict(code: u8) -> Script {
 }
 
 #[test]
-fn the_service_is_charged_the_true_count_however_a_stream_ends() {
+fn the_service_is_charged_the_true_cost_however_a_stream_ends() {
     let (engine, service) = (Engine::start().unwrap(), Engine::start().unwrap());
     service.respond_with(|call| verdict(if charge(call).0 == "spent" { OVER_LIMIT } else { OK }).into());
     let service_port = format!("port_value: {}", service.port());
@@ -60,19 +60,20 @@ fn the_service_is_charged_the_true_count_however_a_stream_ends() {
     envoy.wait_for_discovery(MODEL);
 
     let four_tokens = |end| Synthetic { stop_after: Some(4), end, ..Synthetic::default() };
+    // The file's prices are 1 and 4 for a million tokens, which makes each token that many millionths.
     let cases = [
-        ("whole", false, Synthetic::default(), 28),
-        ("stream", true, Synthetic::default(), 28),
-        ("abandoned", true, four_tokens(End::Hang), 22),
-        ("broken", true, four_tokens(End::Cut), 22),
+        ("whole", false, Synthetic::default(), 18 + 4 * 10),
+        ("stream", true, Synthetic::default(), 18 + 4 * 10),
+        ("abandoned", true, four_tokens(End::Hang), 18 + 4 * 4),
+        ("broken", true, four_tokens(End::Cut), 18 + 4 * 4),
     ];
-    for (case, (tenant, stream, reply, tokens)) in cases.into_iter().enumerate() {
+    for (case, (tenant, stream, reply, micros)) in cases.into_iter().enumerate() {
         engine.enqueue(reply);
         let request = chat(tenant, json!({"stream": stream})).header("x-tenant", tenant);
         let leaves = |body: &[u8]| tenant == "abandoned" && String::from_utf8_lossy(body).contains(" fox");
         assert_eq!(request.send_until(envoy.addr(), leaves).unwrap().status, 200);
         let calls: Vec<_> = service.wait_for_requests(2 * case + 2)[2 * case..].iter().map(charge).collect();
-        assert_eq!(calls, [(tenant.into(), Some(0)), (tenant.into(), Some(tokens))]);
+        assert_eq!(calls, [(tenant.into(), Some(0)), (tenant.into(), Some(micros))]);
         assert_eq!(envoy.record(tenant)["tenant"], tenant);
     }
 

@@ -137,3 +137,15 @@ fn the_pod_lets_no_request_around_the_sidecar() {
     assert_eq!(flag(sidecar, "--listen="), format!("0.0.0.0:{}", service["spec"]["ports"][0]["targetPort"]));
     assert_eq!(sidecar["restartPolicy"], "Always");
 }
+
+#[test]
+fn envoy_yaml_without_the_engines_key_asks_for_it_and_claims_no_model() {
+    let engine = Engine::start_as(Identity { api_key: Some("s3cret".into()), ..Identity::vllm() }).unwrap();
+    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", module::path(), engine.port(), &[]);
+    // Both workers and the main thread write this line just before those on the models.
+    let warnings = || envoy.process.log().matches("cluster vllm wants a key").count();
+    wait_for("the warnings", || (warnings() == 3).then_some(()));
+    chat("after", json!({})).send(envoy.addr()).unwrap();
+    assert_has(&envoy.record("after"), &json!({"completion_tokens": 10}));
+    assert!(!envoy.process.log().contains(" serves "), "{}", envoy.process.log());
+}

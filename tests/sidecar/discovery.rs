@@ -1,11 +1,14 @@
 //! Learning what the engine is, and learning it again.
 
 use serde_json::json;
-use toktally_replay::{Engine, Identity, Request, Script, Synthetic, THINK_END, THINK_START};
+use toktally_replay::{End, Engine, Identity, Request, Script, Synthetic, THINK_END, THINK_START};
 use toktally_testkit::{Sidecar, free_port, wait_until};
 
 use crate::rig::*;
 use crate::wire::{BareEngine, Wire};
+
+/// `auto` gives no count where the markers contradict the text, so it would not show which markers are in use.
+const NAMED_PARSER: [&str; 2] = ["--reasoning-parser", "qwen3"];
 
 /// The same model name, with a vocabulary in which the synthetic answer's thought never ends.
 fn other_vocabulary() -> Identity {
@@ -15,7 +18,7 @@ fn other_vocabulary() -> Identity {
 
 fn without_an_engine() -> (u16, Sidecar) {
     let port = free_port();
-    (port, Sidecar::builder(BINARY, &format!("127.0.0.1:{port}")).unready().start())
+    (port, Sidecar::builder(BINARY, &format!("127.0.0.1:{port}")).args(NAMED_PARSER).unready().start())
 }
 
 #[test]
@@ -72,7 +75,7 @@ fn markers_outlast_an_outage_whose_end_brings_no_better_ones() {
 
 #[test]
 fn a_model_that_the_engine_did_not_list_has_the_findings_checked() {
-    let rig = Rig::start(&[]);
+    let rig = Rig::start(&NAMED_PARSER);
     rig.engine.set_identity(Identity { models: vec!["newer".into()], ..other_vocabulary() });
     let request = Request::json(CHAT, chat_body(false).replace("tiny-thinker", "newer"));
     wait_until("the new markers", || reasoning_of(&rig.send(request.clone())) == Some(9));
@@ -137,4 +140,44 @@ fn a_discovery_that_hangs_holds_a_request_only_for_a_moment() {
     client.post_chat(&chat_body(false));
     engine.accept(CHAT).0.send("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").until("}");
     assert!(client.head().starts_with("HTTP/1.1 200"));
+}
+
+/// The record of a Messages stream with a thought, from a vLLM whose `/tokenize` gives this.
+fn record_of_a_thought(tokenized: Script) -> (String, serde_json::Value) {
+    let engine = Engine::start_as(Identity { base_path: "/unused".into(), ..Identity::vllm() }).unwrap();
+    let events = [
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": 4, "output_tokens": 0}}}),
+        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "one "}}),
+        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "two three"}}),
+        json!({"type": "content_block_delta", "index": 1, "delta": {"type": "text_delta", "text": "four"}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 6}}),
+        json!({"type": "message_stop"}),
+    ];
+    let events: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+    engine.respond_with(move |request| match request.path.as_str() {
+        "/v1/models" => Script::json(200, r#"{"data":[{"id":"m","owned_by":"vllm"}]}"#).into(),
+        "/v1/messages" => Script::events().write(events.clone()).into(),
+        "/tokenize" if request.json()["prompt"] == "one two three" => tokenized.clone().into(),
+        _ => Script::json(404, "{}").into(),
+    });
+    let mut rig = Rig::build(engine, |sidecar| sidecar);
+    let answer = rig.send(Request::json("/v1/messages", r#"{"model":"m","stream":true}"#));
+    assert!(answer.complete && answer.text().ends_with("{\"type\":\"message_stop\"}\n\n"), "{}", answer.text());
+    (answer.text(), rig.only_record())
+}
+
+#[test]
+fn the_engine_counts_a_thought_on_messages() {
+    let (answer, record) = record_of_a_thought(Script::json(200, r#"{"tokens":[1,2,3]}"#));
+    assert!(answer.contains(r#""thinking_tokens":3"#), "{answer}");
+    assert_has(&record, json!({"reasoning_tokens": 3, "reasoning_source": "tokenizer", "completion_tokens": 6}));
+}
+
+#[test]
+fn a_count_that_fails_or_hangs_is_only_unknown() {
+    for tokenized in [Script::json(500, "{}"), Script::json(200, "<html>"), Script::new(200).end(End::Hang)] {
+        let (answer, record) = record_of_a_thought(tokenized);
+        assert!(!answer.contains("thinking_tokens"), "{answer}");
+        assert_has(&record, json!({"outcome": "completed", "reasoning_tokens": null, "completion_tokens": 6}));
+    }
 }

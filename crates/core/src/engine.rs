@@ -1,14 +1,19 @@
 //! The engines, one row each. Other code reads a row's columns, and never asks which engine it is.
 
 use crate::Engine;
+use crate::engine_routes::{self as routes, TokenizeRoute, VersionRoute};
 
 /// What one kind of engine can be asked for, and how it differs from OpenAI's API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Capabilities {
+    /// What people call it.
+    pub(crate) name: &'static str,
     /// The value of the setting `engine` that stands for this row.
     pub(crate) setting: Engine,
     /// What its list of models gives as `owned_by`.
     pub(crate) owned_by: Option<&'static str>,
+    pub(crate) version_route: Option<VersionRoute>,
+    pub(crate) tokenize_route: Option<TokenizeRoute>,
     /// The row holds only up to this major and minor version. A later row has the newer ones.
     pub(crate) last_version: Option<(u32, u32)>,
     /// The fields that we may add to a request, besides `stream_options.include_usage`.
@@ -66,8 +71,11 @@ pub(crate) enum Extension {
 
 /// Any OpenAI-compatible server.
 pub(crate) const GENERIC: Capabilities = Capabilities {
+    name: "an OpenAI-compatible server of no known kind",
     setting: Engine::Generic,
     owned_by: None,
+    version_route: Some(routes::VLLM_VERSION),
+    tokenize_route: None,
     last_version: None,
     extensions: &[],
     ignores_unknown_fields: false,
@@ -87,8 +95,10 @@ pub(crate) const GENERIC: Capabilities = Capabilities {
 };
 
 pub(crate) const VLLM: Capabilities = Capabilities {
+    name: "vLLM",
     setting: Engine::Vllm,
     owned_by: Some("vllm"),
+    tokenize_route: Some(routes::VLLM_TOKENIZE),
     extensions: &[
         Extension::ReturnTokenIds,
         Extension::StreamedTokenIds,
@@ -112,6 +122,7 @@ pub(crate) const VLLM_0_16: Capabilities = Capabilities {
 
 /// vLLM's front end in Rust. It has only chat and text completions.
 const VLLM_RUST: Capabilities = Capabilities {
+    name: "the Rust front end of vLLM",
     owned_by: Some("vllm-frontend-rs"),
     extensions: &[Extension::ReturnTokenIds, Extension::StreamedTokenIds],
     ignores_unknown_fields: false,
@@ -120,8 +131,11 @@ const VLLM_RUST: Capabilities = Capabilities {
 };
 
 const SGLANG: Capabilities = Capabilities {
+    name: "SGLang",
     setting: Engine::Sglang,
     owned_by: Some("sglang"),
+    version_route: Some(routes::SGLANG_VERSION),
+    tokenize_route: Some(routes::SGLANG_TOKENIZE),
     extensions: &[Extension::ReturnTokenIds, Extension::SglextIds, Extension::RunningUsage],
     answers_to_any_name: true,
     running_usage_stands_alone: true,
@@ -130,8 +144,11 @@ const SGLANG: Capabilities = Capabilities {
 };
 
 const LLAMA_CPP: Capabilities = Capabilities {
+    name: "llama.cpp",
     setting: Engine::LlamaCpp,
     owned_by: Some("llamacpp"),
+    version_route: Some(routes::LLAMA_CPP_VERSION),
+    tokenize_route: Some(routes::LLAMA_CPP_TOKENIZE),
     extensions: &[Extension::RunningTimings],
     ignores_unknown_fields: true,
     answers_to_any_name: true,
@@ -142,15 +159,32 @@ const LLAMA_CPP: Capabilities = Capabilities {
     ..GENERIC
 };
 
-const OLLAMA: Capabilities =
-    Capabilities { setting: Engine::Ollama, ignores_unknown_fields: true, default_tag: Some(":latest"), ..GENERIC };
+/// Its `owned_by` is each model's namespace, so it is known by its models' tags and its version route.
+const OLLAMA: Capabilities = Capabilities {
+    name: "Ollama",
+    setting: Engine::Ollama,
+    version_route: Some(routes::OLLAMA_VERSION),
+    ignores_unknown_fields: true,
+    default_tag: Some(":latest"),
+    ..GENERIC
+};
 
-const DYNAMO: Capabilities =
-    Capabilities { setting: Engine::Dynamo, owned_by: Some("nvidia"), extensions: &[Extension::NvextIds], ..GENERIC };
+/// It has no route that tokenises yet. The one that is proposed for it follows vLLM's.
+const DYNAMO: Capabilities = Capabilities {
+    name: "NVIDIA Dynamo",
+    setting: Engine::Dynamo,
+    owned_by: Some("nvidia"),
+    version_route: None,
+    tokenize_route: Some(routes::VLLM_TOKENIZE),
+    extensions: &[Extension::NvextIds],
+    ..GENERIC
+};
 
 const TENSORRT_LLM: Capabilities = Capabilities {
+    name: "TensorRT-LLM",
     setting: Engine::TensorRtLlm,
     owned_by: Some("tensorrt_llm"),
+    tokenize_route: Some(routes::TENSORRT_LLM_TOKENIZE),
     answers_to_any_name: true,
     options_imply_usage: true,
     options_imply_running_usage: true,
@@ -180,7 +214,7 @@ impl Capabilities {
         match setting {
             Engine::Auto => found,
             // `generic` forbids our fields. The engine still has its quirks.
-            Engine::Generic => Self { setting, extensions: &[], ..found },
+            Engine::Generic => Self { setting, extensions: &[], tokenize_route: None, ..found },
             _ if found.setting == setting => found,
             _ => ENGINES.iter().copied().rfind(|row| row.setting == setting).unwrap_or(GENERIC),
         }

@@ -44,6 +44,7 @@ mod context;
 mod dialect;
 mod discovery;
 mod engine;
+mod engine_routes;
 mod exchange;
 mod field;
 mod figures;

@@ -10,7 +10,7 @@ use crate::learning::Experience;
 use crate::memory::MemoryBudget;
 use crate::policy::{KnownModels, ModelPolicy};
 use crate::rules::markers::Vocabulary;
-use crate::{Discovery, Findings, Monitor, Profile, Settings};
+use crate::{Discovery, Findings, Monitor, Probe, Profile, Settings};
 
 /// Starts an [`Exchange`](crate::Exchange) for each metered request, in [`begin`](Self::begin).
 ///
@@ -122,6 +122,11 @@ impl Meter {
     #[must_use]
     pub fn without_fast_path(&self) -> Self {
         self.changed(|inner| inner.fast_path = false)
+    }
+
+    /// The request that has the engine tokenise a text, if it has a route for that. The answer has the ids as `tokens`.
+    pub fn tokenize_probe(&self, model: Option<&str>, text: &str) -> Option<Probe> {
+        Some(Probe::tokenize(self.policy(model).engine.tokenize_route?, model, text))
     }
 
     /// How the requests for a model are treated. `None` is a request that names no model.

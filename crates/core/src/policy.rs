@@ -13,7 +13,7 @@ use crate::{Engine, Settings};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Profile {
-    /// [`Engine::Vllm`] or [`Engine::Generic`].
+    /// The engine's kind, which is never [`Engine::Auto`].
     pub engine: Engine,
     /// The reasoning parser's name, or `custom`.
     pub parser: String,

@@ -50,7 +50,7 @@ fn auto_learns_vllm_and_only_the_markers_that_are_tokens() {
 
 #[test]
 fn another_engine_with_a_version_route_is_generic_and_is_not_probed() {
-    let (learned, probes) = discover(&meter(""), None, served("tensorrt_llm", &["m"]));
+    let (learned, probes) = discover(&meter(""), None, served("acme", &["m"]));
     assert_eq!((learned.profile(Some("m")).engine, probes), (Engine::Generic, 2));
 }
 
@@ -80,7 +80,7 @@ fn findings_after_a_restart_replace_the_old_ones() {
     let second = discover(&first, None, served("vllm", &["mm"])).0;
     assert_eq!(["m", "mm"].map(|model| end_id(&second, model)), [Some(102); 2]);
     let third = discover(&second, None, served("llamacpp", &["mm"])).0;
-    assert_eq!((third.profile(Some("mm")).engine, end_id(&third, "mm")), (Engine::Generic, None));
+    assert_eq!((third.profile(Some("mm")).engine, end_id(&third, "mm")), (Engine::LlamaCpp, None));
 }
 
 #[test]

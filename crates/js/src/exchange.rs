@@ -75,6 +75,12 @@ impl Exchange {
         written(0, |out| self.0.response_end(duration(now_ms), out))
     }
 
+    /// Whether the engine has finished generating, and its usage is still to come.
+    #[wasm_bindgen(js_name = awaitsUsage)]
+    pub fn awaits_usage(&self) -> bool {
+        self.0.awaits_usage()
+    }
+
     /// The record, once, as soon as the answer is complete.
     #[wasm_bindgen(js_name = finishEarly)]
     pub fn finish_early(&mut self, now_ms: f64) -> Option<String> {

@@ -26,12 +26,16 @@ impl Meter {
     /// Reads the settings from JSON.
     #[wasm_bindgen(constructor)]
     pub fn new(settings: &str) -> Result<Meter, JsError> {
-        Ok(Self::without_findings(toktally_core::Meter::new(Settings::from_json(settings)?)))
+        let settings = Settings::from_json(settings)?;
+        if settings.lacks_pseudonym_key() {
+            return Err(JsError::new("user.hash_key: user.hash needs it, so that a user keeps one pseudonym"));
+        }
+        Ok(Self::without_findings(toktally_core::Meter::new(settings)))
     }
 
     /// A meter for another engine, with the same settings and memory budget.
     pub fn fork(&self) -> Meter {
-        Self::without_findings(self.configured.clone())
+        Self::without_findings(self.configured.without_experience())
     }
 
     fn without_findings(configured: toktally_core::Meter) -> Self {
@@ -44,7 +48,7 @@ impl Meter {
         self.current.begin(Start::new(Duration::ZERO, Duration::ZERO, 0), method, path, |_| None).is_some()
     }
 
-    /// Starts an exchange. `random` is 16 bytes for the record's id.
+    /// Starts an exchange, also for a POST to a route that is not known. `random` is 16 bytes for the record's id.
     pub fn begin(
         &self,
         now_ms: f64,
@@ -55,7 +59,7 @@ impl Meter {
         headers: &HeaderSource,
     ) -> Result<Option<Exchange>, JsError> {
         let start = Start::new(duration(now_ms), duration(unix_ms), u128::from_le_bytes(random.try_into()?));
-        let exchange = self.current.begin(start, method, path, |name| headers.value(name));
+        let exchange = self.current.begin_any(start, method, path, |name| headers.value(name));
         Ok(exchange.map(|exchange| Exchange::new(exchange, self.monitor.clone())))
     }
 

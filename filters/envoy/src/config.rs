@@ -32,6 +32,9 @@ impl Config {
         let text = if matches!(text, b"" | b"null") { b"{}" } else { text };
         let json = serde_json::from_slice(text).map_err(|error| format!("it is not JSON: {error}"))?;
         let (settings, mut own) = Settings::split(json, &["discovery"]).map_err(|error| error.to_string())?;
+        if settings.lacks_pseudonym_key() {
+            return Err("`user.hash` needs `user.hash_key`, so that all workers give a user one pseudonym".to_owned());
+        }
         Ok(Self { settings, discovery: own.remove("discovery").map_or(Ok(Vec::new()), targets)? })
     }
 }

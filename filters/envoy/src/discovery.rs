@@ -99,7 +99,7 @@ impl Cluster {
             host::warn(&format!("cluster {cluster} wants a key: set TOKTALLY_UPSTREAM_API_KEY"));
         }
         let meter = configured.with_findings(findings);
-        for model in findings.models() {
+        for model in findings.models().filter(|model| findings.lists(model) == Some(true)) {
             let profile = meter.profile(Some(model));
             let ids = if profile.counts_ids { "counted from token ids" } else { "not counted from token ids" };
             host::info(&format!("cluster {cluster} serves {model}: parser {}, reasoning {ids}", profile.parser));

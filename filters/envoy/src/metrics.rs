@@ -41,7 +41,7 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn observe(&mut self, finished: &Finished) {
+    pub(crate) fn observe(&mut self, finished: &Finished, cost_micros: Option<u64>) {
         let record = &finished.record;
         let labels = self.model_and_tenant_labels(record);
         let mut family = self.family(&labels);
@@ -67,12 +67,20 @@ impl Metrics {
                 family.add(kind, name, &[], (value * scale).round() as u64);
             }
         }
+        if let Some(cost) = cost_micros {
+            let source = if record.cost_is_estimate() { "estimate" } else { "exact" };
+            family.add(Counter, "cost_micros_total", &[("source", source)], cost);
+        }
         if finished.disagreed {
             family.add(Counter, "reasoning_disagreements_total", &[], 1);
         }
         if let Some(reason) = &record.skipped {
             self.family(&spelled(&[("reason", reason)])).add(Counter, "skipped_requests_total", &[], 1);
         }
+    }
+
+    pub(crate) fn count_unmetered_post(&mut self) {
+        self.family("").add(Counter, "unmetered_posts_total", &[], 1);
     }
 
     fn model_and_tenant_labels(&mut self, record: &Record) -> String {

@@ -3,7 +3,7 @@
 use std::cell::{RefCell, RefMut};
 use std::hash::{BuildHasher, RandomState};
 
-use toktally_core::{Exchange, Finished, Meter, Start};
+use toktally_core::{Exchange, Finished, Meter, Pricing, Start};
 
 use crate::config::Config;
 use crate::discovery::Discovery;
@@ -14,6 +14,7 @@ use crate::metrics::Metrics;
 /// What a configuration's streams share. Each calls `begin` with its request's headers, and `observe` at its end.
 pub(crate) struct Plugin {
     discovery: RefCell<Discovery>,
+    pub(crate) pricing: Pricing,
     metrics: RefCell<Metrics>,
     random: RefCell<fastrand::Rng>,
 }
@@ -23,23 +24,34 @@ impl Plugin {
         // The standard library seeds this hasher from the host's generator.
         let seed = RandomState::new().hash_one(0);
         Self {
+            pricing: settings.pricing().clone(),
             metrics: Metrics::new(settings.label_values()).into(),
             discovery: Discovery::start(Meter::new(settings), discovery).into(),
             random: fastrand::Rng::with_seed(seed).into(),
         }
     }
 
-    /// `None` if the request is not metered.
+    /// `None` if the request cannot have a record.
     pub(crate) fn begin(&self, headers: &Headers) -> Option<Exchange> {
         let (method, path) = (headers.get(":method")?, headers.get(":path")?);
         let start = Start::new(host::now(), host::unix_time(), self.random.try_borrow_mut().ok()?.u128(..));
-        self.discovery()?.meter.begin(start, &method, &path, |name| headers.get(name))
+        let exchange = self.discovery()?.meter.begin_any(start, &method, &path, |name| headers.get(name));
+        if exchange.is_none() && method == "POST" {
+            self.count_unmetered_post();
+        }
+        exchange
     }
 
-    pub(crate) fn observe(&self, finished: &Finished) {
+    pub(crate) fn observe(&self, finished: &Finished, cost_micros: Option<u64>) {
         if let (Ok(mut metrics), Some(mut discovery)) = (self.metrics.try_borrow_mut(), self.discovery()) {
-            metrics.observe(finished);
+            metrics.observe(finished, cost_micros);
             discovery.observe(&finished.record);
+        }
+    }
+
+    pub(crate) fn count_unmetered_post(&self) {
+        if let Ok(mut metrics) = self.metrics.try_borrow_mut() {
+            metrics.count_unmetered_post();
         }
     }
 

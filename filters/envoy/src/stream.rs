@@ -8,7 +8,7 @@ use std::time::Duration;
 use foldhash::fast::FixedState;
 use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::Action;
-use toktally_core::{Ending, Exchange};
+use toktally_core::{Ending, Exchange, Money};
 
 use crate::headers::Headers;
 use crate::host;
@@ -88,6 +88,8 @@ pub(crate) struct Stream {
     /// `None` once the record is out.
     exchange: Option<Exchange>,
     request: Body,
+    /// How much longer we have made the request.
+    added_bytes: isize,
     /// `None` until the response begins.
     response: Option<Body>,
 }
@@ -96,9 +98,17 @@ impl Stream {
     fn begin(plugin: &Rc<Plugin>, is_last: bool) -> Option<Box<Self>> {
         let headers = Headers::of_request();
         let exchange = plugin.begin(&headers)?;
-        headers.set("accept-encoding", "identity");
+        if exchange.is_known_route() {
+            headers.set("accept-encoding", "identity");
+        }
         let request = Body::announced(&headers, exchange.rewrites_request() && !is_last);
-        let mut stream = Box::new(Self { plugin: plugin.clone(), exchange: Some(exchange), request, response: None });
+        let mut stream = Box::new(Self {
+            plugin: plugin.clone(),
+            exchange: Some(exchange),
+            request,
+            added_bytes: 0,
+            response: None,
+        });
         // With no bytes, this applies `strict` to the head, and ends a request that has no body.
         stream.request_chunk(&[], is_last, &mut Vec::new());
         Some(stream)
@@ -114,6 +124,7 @@ impl Stream {
             exchange.request_end(out);
             exchange.request_sent(host::now());
         }
+        self.added_bytes += out.len().cast_signed() - chunk.len().cast_signed();
         if let Some(refusal) = exchange.refusal().filter(|_| self.response.is_none()) {
             // The reply comes back through the response callbacks, which write its record.
             host::reply(refusal.status, &refusal.body);
@@ -126,11 +137,15 @@ impl Stream {
     fn response_head(&mut self, is_last: bool) {
         let Some(exchange) = &mut self.exchange else { return };
         let headers = Headers::of_response();
-        let plan = exchange.response_head(host::now(), headers.status().unwrap_or(502), |name| headers.get(name));
+        // A later filter may have lengthened the body, and to end at its stale length would let the ids in the rest show.
+        let trusts_length = self.added_bytes == 0;
+        let header = |name: &str| headers.get(name).filter(|_| trusts_length || name != "content-length");
+        let plan = exchange.response_head(host::now(), headers.status().unwrap_or(502), header);
         if plan.decodes {
             headers.remove("content-encoding");
         }
-        self.response = Some(Body::announced(&headers, plan.rewrites && !is_last));
+        let body = Body::announced(&headers, plan.rewrites && !is_last);
+        self.response = Some(Body { bytes_left: body.bytes_left.filter(|_| trusts_length), ..body });
         if is_last {
             self.end_without_chunk(Self::response_chunk);
         }
@@ -173,10 +188,15 @@ impl Stream {
     }
 
     fn finish(&mut self, now: Duration, ending: Ending) {
-        if let Some(finished) = self.exchange.take().and_then(|exchange| exchange.finish(now, ending)) {
-            state::publish(&finished.record);
-            self.plugin.observe(&finished);
-        }
+        let Some(exchange) = self.exchange.take() else { return };
+        // Only a route that we do not know can end without a record.
+        let Some(finished) = exchange.finish(now, ending) else {
+            state::publish_unmetered();
+            return self.plugin.count_unmetered_post();
+        };
+        let cost_micros = self.plugin.pricing.cost(&finished.record).map(Money::micros);
+        state::publish(&finished.record, cost_micros);
+        self.plugin.observe(&finished, cost_micros);
     }
 }
 

@@ -46,9 +46,14 @@ impl ListedModel {
 }
 
 impl Findings {
-    /// [`Engine::Vllm`] or [`Engine::Generic`].
+    /// The engine's kind, which is never [`Engine::Auto`].
     pub fn engine(&self) -> Engine {
         self.engine.setting
+    }
+
+    /// What people call the engine, to follow "This is".
+    pub fn engine_name(&self) -> &'static str {
+        self.engine.name
     }
 
     /// The engine's version, if it tells.
@@ -72,7 +77,10 @@ impl Findings {
     }
 
     fn entry(&self, model: &str) -> Option<&ListedModel> {
-        self.listed.iter().find(|entry| entry.name.as_deref() == Some(model))
+        let is_model = |name: &str| {
+            name.strip_prefix(model).is_some_and(|tag| tag.is_empty() || Some(tag) == self.engine.default_tag)
+        };
+        self.listed.iter().find(|entry| entry.name.as_deref().is_some_and(is_model))
     }
 
     /// What was learned, by model. `None` stands for every model that is not named.

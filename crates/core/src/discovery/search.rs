@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use super::findings::{Findings, ListedModel, major_and_minor, text};
 use crate::Settings;
-use crate::engine::{Capabilities, Extension};
+use crate::engine::{Capabilities, ENGINES, Extension};
+use crate::engine_routes::{TokenizeRoute, VLLM_TOKENIZE, VLLM_VERSION};
 use crate::rules::markers::Vocabulary;
 
 /// The most models of one engine whose markers are looked up. Adapters share their parent's, and do not count.
 const MAX_MODELS: usize = 64;
 
-pub(super) const LIST_MODELS: Probe = Probe { method: "GET", path: "/v1/models", body: None };
+pub(super) const LIST_MODELS: Probe = Probe::get("/v1/models");
 /// vLLM refuses this before it generates anything: for `background` if it stores no responses, and else for the id.
 const STORE_PROBE: &str = r#"{"input":"","background":true,"previous_response_id":"resp_toktally_probe"}"#;
 
@@ -43,6 +44,19 @@ pub struct Probe {
     pub path: &'static str,
     /// A body of type `application/json`.
     pub body: Option<String>,
+}
+
+impl Probe {
+    const fn get(path: &'static str) -> Self {
+        Self { method: "GET", path, body: None }
+    }
+
+    pub(crate) fn tokenize(route: TokenizeRoute, model: Option<&str>, text: &str) -> Self {
+        let TokenizeRoute { path, takes_model, text_key, options } = route;
+        let model = model.filter(|_| takes_model).map(|name| format!(r#""model":{},"#, Value::from(name)));
+        let body = format!(r#"{{{}"{text_key}":{}{options}}}"#, model.unwrap_or_default(), Value::from(text));
+        Self { method: "POST", path, body: Some(body) }
+    }
 }
 
 impl Discovery {
@@ -95,18 +109,35 @@ impl Discovery {
         Findings { only, engine, stores_responses, version, listed, vocabularies }
     }
 
+    /// The engine's row and its version. Most engines name themselves as the owner of their models.
     fn identify(&mut self, models: &[ListedModel]) -> (Capabilities, Option<String>) {
-        let version = text(self.ask(Probe { path: "/version", ..LIST_MODELS }), "version");
-        let only = self.findings.only.clone();
-        let owner = match models.iter().find_map(|model| model.owner.as_deref()) {
-            Some(owner) if models.iter().all(|model| model.owner.as_deref() == Some(owner)) => owner,
-            // The list needs the API key, and other engines have `/version` too.
-            None if version.is_some() && self.tokenize(only.as_deref(), "</think>").get("max_model_len").is_some() => {
-                "vllm"
+        let owner = models.iter().find_map(|model| model.owner.as_deref());
+        let is_shared = |owner: &&str| models.iter().all(|model| model.owner.as_deref() == Some(owner));
+        let sole_owner = owner.filter(is_shared).unwrap_or_default();
+        let by_owner = Capabilities::recognise(sole_owner, None);
+        let version = self.version(by_owner);
+        let number = version.as_deref().and_then(major_and_minor);
+        if version.is_some() && owner.is_none() {
+            // vLLM's list needs its API key, but its `/version` and `/tokenize` do not. Other engines have the first too.
+            let probe = Probe::tokenize(VLLM_TOKENIZE, self.findings.only.as_deref(), "</think>");
+            if self.ask(probe).get("max_model_len").is_some() {
+                let is_rust = self.ask(Probe::get(VLLM_VERSION.path)).get("rust_frontend_version").is_some();
+                return (Capabilities::recognise(if is_rust { "vllm-frontend-rs" } else { "vllm" }, number), version);
             }
-            _ => "",
-        };
-        (Capabilities::recognise(owner, version.as_deref().and_then(major_and_minor)), version)
+        }
+        let has_tags = models.iter().all(|model| model.name.as_ref().is_some_and(|name| name.contains(':')));
+        let lacks_version = version.is_none() && self.pending.is_empty();
+        for row in ENGINES.iter().filter(|row| row.default_tag.is_some() && has_tags && lacks_version) {
+            if let version @ Some(_) = self.version(*row) {
+                return (*row, version);
+            }
+        }
+        (Capabilities::recognise(sole_owner, number), version)
+    }
+
+    fn version(&mut self, engine: Capabilities) -> Option<String> {
+        let route = engine.version_route?;
+        text(self.ask(Probe::get(route.path)), route.key)
     }
 
     fn stores_responses(&mut self) -> Option<bool> {
@@ -124,24 +155,19 @@ impl Discovery {
                     || (model.root.is_some() && model.root == other.root);
                 same_weights && self.settings.of_model(other.name.as_deref()).1.scheme == reasoning.scheme
             });
-            let gives_ids = Capabilities::choose(setting, engine).gives_ids();
-            let vocabulary = match (twin, reasoning.scheme) {
+            let engine = Capabilities::choose(setting, engine);
+            let route = engine.tokenize_route.filter(|_| engine.gives_ids() && base_models < MAX_MODELS);
+            let vocabulary = match (twin, reasoning.scheme.zip(route)) {
                 (Some((_, (_, vocabulary))), _) => vocabulary.clone(),
-                (None, Some(scheme)) if gives_ids && base_models < MAX_MODELS => scheme
-                    .learn(|text| marker_ids(self.tokenize(model.name.as_deref(), text), text).unwrap_or_default()),
-                _ => Vocabulary::new(),
+                (None, Some((scheme, route))) => scheme.learn(|text| {
+                    marker_ids(self.ask(Probe::tokenize(route, model.name.as_deref(), text)), text).unwrap_or_default()
+                }),
+                (None, None) => Vocabulary::new(),
             };
             base_models += usize::from(model.parent.is_none());
             found.push((model.name.clone(), vocabulary));
         }
         found
-    }
-
-    fn tokenize(&mut self, model: Option<&str>, text: &str) -> &Value {
-        let model = model.map(|name| format!(r#""model":{},"#, Value::from(name))).unwrap_or_default();
-        let body =
-            format!(r#"{{{model}"prompt":{},"add_special_tokens":false,"return_token_strs":true}}"#, Value::from(text));
-        self.ask(Probe { method: "POST", path: "/tokenize", body: Some(body) })
     }
 
     /// The answer to a probe. One that is still missing becomes pending and reads as null, so that `conclude` runs on

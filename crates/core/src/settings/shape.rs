@@ -225,22 +225,27 @@ impl Default for Limits {
     }
 }
 
+impl Engine {
+    const WORDS: [(&str, Self); 8] = [
+        ("auto", Self::Auto),
+        ("vllm", Self::Vllm),
+        ("generic", Self::Generic),
+        ("sglang", Self::Sglang),
+        ("llama.cpp", Self::LlamaCpp),
+        ("ollama", Self::Ollama),
+        ("dynamo", Self::Dynamo),
+        ("tensorrt-llm", Self::TensorRtLlm),
+    ];
+
+    /// Its word in the settings.
+    pub fn as_str(self) -> &'static str {
+        Self::WORDS.iter().find(|(_, engine)| *engine == self).map_or("auto", |(word, _)| word)
+    }
+}
+
 impl Setting for Engine {
     fn read(value: &Value, key: &str) -> Result<Self> {
-        read::word(
-            value,
-            key,
-            &[
-                ("auto", Self::Auto),
-                ("vllm", Self::Vllm),
-                ("generic", Self::Generic),
-                ("sglang", Self::Sglang),
-                ("llama.cpp", Self::LlamaCpp),
-                ("ollama", Self::Ollama),
-                ("dynamo", Self::Dynamo),
-                ("tensorrt-llm", Self::TensorRtLlm),
-            ],
-        )
+        read::word(value, key, &Self::WORDS)
     }
 }
 

@@ -1,8 +1,5 @@
 export type Fetch = (input: RequestInfo | URL, init?: RequestInit) => Promise<Response>;
 
-/** The look-behind keeps the search linear in a path of many slashes. */
-const FINAL_SLASHES = /(?<!\/|%2f)(?:\/|%2f)+$/i;
-
 /** The two arguments of a call of fetch, read as one request without consuming its body. */
 export class Call {
   readonly method: string;
@@ -31,10 +28,8 @@ export class Call {
     }
   }
 
-  /** The path that will be served. vLLM redirects one that ends in a slash, and fetch would follow it unmetered. */
   get path(): string {
-    const follows = (this.init?.redirect ?? this.request?.redirect ?? "follow") === "follow";
-    return follows ? this.url.pathname.replace(FINAL_SLASHES, "") : this.url.pathname;
+    return this.url.pathname;
   }
 
   get body(): BodyInit | null {

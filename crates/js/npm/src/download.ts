@@ -8,6 +8,9 @@ import type { MeteredRequest } from "./metered.js";
  */
 const READ_AHEAD_BYTES = 256 * 1024;
 
+/** How long we read on for the usage of an answer that was complete when its caller left. */
+const READ_ON_MS = 2_000;
+
 /** Ends the downloads whose bodies nobody can read any more. Older Workers have no such registry. */
 const unreachable =
   typeof FinalizationRegistry === "function"
@@ -80,6 +83,14 @@ class Download {
   /** Set once nothing more will be queued. */
   #end: "clean" | { error: unknown } | undefined;
   #wake: (() => void) | undefined;
+  /** Set while we read on after the caller has left. */
+  #readOnTimer: ReturnType<typeof setTimeout> | undefined;
+  readonly #hangUp = (): void => {
+    clearTimeout(this.#readOnTimer);
+    this.#readOnTimer = undefined;
+    release(this.#reader, typeof this.#end === "object" ? this.#end.error : undefined);
+    this.#metered.finish("left");
+  };
   readonly #abort = (): void => {
     this.leave(this.#call.signal?.reason);
   };
@@ -107,19 +118,25 @@ class Download {
     return piece;
   }
 
-  /** The caller has left: close the engine's connection at once. */
+  /** The caller has left: close the engine's connection, at once unless only the usage is still to come. */
   leave(reason: unknown): void {
     if (this.#end) return;
     this.#queue = [];
+    this.#queuedBytes = 0;
     this.#close({ error: reason });
-    this.#metered.finish("left");
+    if (this.#metered.awaitsUsage) {
+      this.#readOnTimer = setTimeout(this.#hangUp, READ_ON_MS);
+      void this.#fill();
+    } else {
+      this.#hangUp();
+    }
   }
 
   async #fill(): Promise<void> {
     if (this.#reading) return;
     this.#reading = true;
     try {
-      while (!this.#end && this.#queuedBytes < READ_AHEAD_BYTES) {
+      while ((!this.#end || this.#readOnTimer !== undefined) && this.#queuedBytes < READ_AHEAD_BYTES) {
         const { done, value } = await this.#reader.read();
         if (done) this.#drain("clean");
         else this.#push(this.#metered.responseBytes(value));
@@ -132,9 +149,13 @@ class Download {
 
   /** The engine's body has ended. */
   #drain(end: "clean" | { error: unknown }): void {
-    if (this.#end) return;
+    if (this.#end) {
+      this.#hangUp();
+      return;
+    }
     this.#push(this.#metered.responseEnd());
     this.#close(end);
+    if (end !== "clean") release(this.#reader, end.error);
     this.#metered.finish(end === "clean" ? "clean" : "broken");
   }
 
@@ -147,7 +168,6 @@ class Download {
 
   #close(end: "clean" | { error: unknown }): void {
     this.#end = end;
-    if (end !== "clean") release(this.#reader, end.error);
     this.#call.signal?.removeEventListener("abort", this.#abort);
     unreachable?.unregister(this);
     this.#notify();

@@ -1,7 +1,8 @@
-import type { Meter } from "../wasm/core.js";
+import { Meter } from "../wasm/core.js";
 import type { Call, Fetch } from "./call.js";
 
 const MAX_ENGINES = 256;
+const MAX_PREFIX_SEGMENTS = 16;
 /** Headers that describe one request, as opposed to who sends it and where it goes. */
 const PER_REQUEST_HEADER = /^(content-.*|accept|expect|transfer-encoding|idempotency-key|x-request-id)$/;
 
@@ -9,6 +10,8 @@ const PER_REQUEST_HEADER = /^(content-.*|accept|expect|transfer-encoding|idempot
 export class Engines {
   readonly #fetch: Fetch;
   readonly #configured: Meter;
+  /** Knows the routes with no prefix before them. */
+  readonly #bare = new Meter("{}");
   /** By base URL, least recently used first. */
   readonly #known = new Map<string, Engine>();
 
@@ -18,7 +21,7 @@ export class Engines {
   }
 
   of(call: Call): Engine {
-    const base = call.url.origin + prefixOf(call.path);
+    const base = call.url.origin + this.#prefixOf(call);
     const engine = this.#known.get(base) ?? new Engine(this.#fetch, base, this.#configured.fork());
     this.#known.delete(base);
     this.#known.set(base, engine);
@@ -28,12 +31,16 @@ export class Engines {
     }
     return engine;
   }
-}
 
-/** What stands before a metered route. Escapes are undone as the engine does, or each spelling would be a new server. */
-function prefixOf(path: string): string {
-  const plain = path.replace(/%[0-7][\da-f]/gi, decodeURIComponent);
-  return /^(.*)\/v\d+\//.exec(plain)?.[1] ?? plain.replace(/(\/chat(?=\/completions))?\/[^/]*$/, "");
+  /** What stands before a metered route. Escapes are undone, or each spelling would be a new server. */
+  #prefixOf({ method, path }: Call): string {
+    if (this.#bare.covers(method, path)) return "";
+    const segments = path.replace(/%[0-7][\da-f]/gi, decodeURIComponent).split("/");
+    const rest = segments
+      .slice(0, MAX_PREFIX_SEGMENTS)
+      .findIndex((_, at) => this.#bare.covers(method, `/${segments.slice(at).join("/")}`));
+    return segments.slice(0, Math.max(rest, 0)).join("/");
+  }
 }
 
 interface Probe {

@@ -20,13 +20,21 @@ export class MeteredRequest {
   /** Unset once freed. */
   #exchange: Exchange | undefined;
   #refusal: Refusal | undefined;
+  #hasRecord = false;
   readonly #onRecord: OnRecord;
+  readonly #onUnmetered: (() => void) | undefined;
   readonly rewritesRequest: boolean;
 
-  constructor(exchange: Exchange, onRecord: OnRecord) {
+  constructor(exchange: Exchange, onRecord: OnRecord, onUnmetered?: () => void) {
     this.#exchange = exchange;
     this.#onRecord = onRecord;
+    this.#onUnmetered = onUnmetered;
     this.rewritesRequest = exchange.rewritesRequest();
+  }
+
+  /** Whether reading on for a moment would make the record exact, at no cost to the engine. */
+  get awaitsUsage(): boolean {
+    return this.#exchange?.awaitsUsage() ?? false;
   }
 
   get refusal(): Refusal | undefined {
@@ -82,6 +90,7 @@ export class MeteredRequest {
     const exchange = this.#exchange;
     this.#exchange = undefined;
     this.#report(exchange?.finish(performance.now(), ending));
+    if (exchange && !this.#hasRecord) this.#onUnmetered?.();
   }
 
   /** An upload that outlives its response is stopped, so that a part of it never passes for the whole. */
@@ -92,11 +101,16 @@ export class MeteredRequest {
 
   #report(record: string | undefined): void {
     if (record === undefined) return;
-    // A fault in the callback must neither fail the request nor end the process, and must not lose the record.
-    new Promise((resolve) => {
-      resolve(this.#onRecord(JSON.parse(record) as UsageRecord));
-    }).catch((error: unknown) => {
-      console.error("toktally: onRecord failed for", record, error);
-    });
+    this.#hasRecord = true;
+    notify("onRecord", record, () => this.#onRecord(JSON.parse(record) as UsageRecord));
   }
+}
+
+/** Runs a user's callback. A fault in it must neither fail the request nor end the process, and must lose no record. */
+export function notify(name: string, subject: string, callback: () => unknown): void {
+  new Promise((resolve) => {
+    resolve(callback());
+  }).catch((error: unknown) => {
+    console.error(`toktally: ${name} failed for`, subject, error);
+  });
 }

@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { constants, gunzipSync } from "node:zlib";
 import { goldenFiles } from "./support/replay.js";
-import { isProbe, metered } from "./support/scenario.js";
+import { isProbe, metered, until } from "./support/scenario.js";
 
 const READING = /(?<="(?:prompt|predicted)_(?:ms|per_second|per_token_ms)":)([-+.\deE]+)/;
 const TIMINGS = /,"timings":\{[^}]*}/;
@@ -59,6 +59,8 @@ async function play(golden, cut) {
   if (golden.client_gets === null) assert.equal(typeof JSON.parse(bytes).error.message, "string");
   else if (!staysCompressed(golden)) assertSameBytes(bytes, decode(golden.client_gets));
   else assert.equal(`${bytes}`.replace(TIMINGS, ""), `${gunzipSync(decode(golden.client_gets))}`);
+  // After its caller has left, the wrapper may read on for a moment.
+  if (golden.record) await until(() => records.length > 0);
   assert.equal(records.length, golden.record ? 1 : 0);
   for (const [key, due] of Object.entries(golden.record ?? {})) {
     const got = records[0][key];

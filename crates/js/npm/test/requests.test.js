@@ -44,14 +44,13 @@ for (const [name, call] of Object.entries({ ...wholeCalls, ...streamedCalls })) 
   });
 }
 
-test("a path that ends in a slash is metered when fetch follows vLLM's redirect, and else passes", async (t) => {
+test("a path that ends in a slash is metered when fetch follows vLLM's redirect", async (t) => {
   const engine = await startEngine(t, (response, { path }) => {
     if (path === CHAT) response.writeHead(200, EVENT_STREAM).end(ANSWER);
     else response.writeHead(307, { location: CHAT }).end();
   });
   for (const ending of ["/", "//?a=/", "%2F"]) {
     const { fetch, records } = metered();
-    assert.equal((await fetch(engine.chat + ending, { ...post(QUESTION), redirect: "manual" })).status, 307);
     assert.doesNotMatch(await (await fetch(engine.chat + ending, post(QUESTION))).text(), /"usage"/);
     assertOneRecord(records, { outcome: "completed", completion_tokens: 5, reasoning_tokens: 2 });
   }

@@ -58,7 +58,7 @@ impl Identity {
             "/tokenize" => tokenizes.then(|| self.tokenize(&request.json())),
             "/detokenize" => tokenizes.then(|| self.detokenize(&request.json())),
             "/metrics" => return Some(metrics(totals)),
-            "/server_info" | "/tokenizer_info" | "/props" => None,
+            "/server_info" | "/tokenizer_info" | "/props" | "/api/version" => None,
             _ => return None,
         };
         Some(found.map_or_else(Script::not_found, |body| Script::json(200, body.to_string())))

@@ -4,17 +4,14 @@ use std::fmt;
 
 use toktally_core::{Api, Engine, Profile, ReasoningSource, Record, TimingSource, UsageSource};
 
+use super::advice::{Advice, NAME_THE_PARSER};
 use super::engine::printable;
 use super::probe::{Evidence, Sample};
-
-/// The first minor version of vLLM 0 that is known to have `--enable-per-request-metrics`.
-const PER_REQUEST_METRICS_SINCE: u32 = 27;
-const NAME_THE_PARSER: &str = "give toktally --reasoning-parser with the name that vLLM has, or set reasoning.markers";
 
 /// What discovery found out about a model.
 pub(super) struct Subject<'a> {
     pub(super) profile: Profile,
-    pub(super) version: Option<&'a str>,
+    pub(super) advice: Advice,
     /// The model's path or hub id.
     pub(super) root: Option<&'a str>,
 }
@@ -84,7 +81,7 @@ fn abandoned(subject: &Subject, record: &Record) -> Line {
         UsageSource::TokenIds => line("exact", "from the token ids sent so far"),
         UsageSource::Engine => line("exact", "from the engine's running usage"),
         _ if subject.has_local_tokenizer() => line("estimated", "from the text sent so far, by the model's tokenizer"),
-        _ => line("estimated", "from the events sent so far; the engine sends no token ids")
+        _ => line("estimated", "from the events sent so far; they have no token ids or running usage")
             .fix(Some(format!("for a closer estimate, {}", subject.tokenizer_fix()))),
     }
 }
@@ -94,13 +91,13 @@ fn cache(subject: &Subject, reported: bool) -> Line {
         return Line::new("Cached tokens", "exact", "from the engine's usage");
     }
     Line::new("Cached tokens", "missing", "the engine reports none, even for a repeated prompt")
-        .fix(subject.is_vllm().then_some("start vLLM with --enable-prompt-tokens-details"))
+        .fix(subject.advice.cache)
 }
 
 fn reasoning(figure: &'static str, subject: &Subject, sample: &Sample) -> Line {
     let line = |verdict, reason: &str| Line::new(figure, verdict, reason);
     let parser = &subject.profile.parser;
-    let unmarked = subject.is_vllm() && parser == "auto";
+    let ids_fix = subject.advice.ids.filter(|fix| *fix != NAME_THE_PARSER || parser == "auto");
     match (sample.record.reasoning_source, sample.record.reasoning_tokens.unwrap_or(0)) {
         _ if parser == "none" => line("missing", "counting is off").fix(Some("leave out --reasoning-parser none")),
         (ReasoningSource::TokenIds, 0) if sample.shows_thought => {
@@ -115,14 +112,14 @@ fn reasoning(figure: &'static str, subject: &Subject, sample: &Sample) -> Line {
         }
         (ReasoningSource::Engine, count @ 1..) => {
             line("reported", &format!("the engine says {count}, and there are no marker ids to check it with"))
-                .fix(unmarked.then_some(NAME_THE_PARSER))
+                .fix(ids_fix)
         }
         _ if sample.shows_thought && subject.has_local_tokenizer() => {
             line("estimated", "from the thought's text, by the tokenizer in the model's folder")
         }
         _ if sample.shows_thought => {
             line("missing", "the model thought, but ids cannot count it and the engine does not")
-                .fix(unmarked.then_some(NAME_THE_PARSER))
+                .fix(ids_fix)
                 .fix(Some(format!("for an estimate, {}", subject.tokenizer_fix())))
         }
         _ => line("none", "the model did not think; if it can, try a harder --prompt"),
@@ -162,28 +159,16 @@ fn times(figure: &'static str, subject: &Subject, record: &Record) -> Line {
         TimingSource::Proxy => (Line::new(figure, "estimated", "by toktally's clock, so they include queueing"), false),
         _ => (Line::new(figure, "missing", "the engine sends none, and a whole reply cannot be timed"), !record.stream),
     };
-    line.fix(subject.metrics_fix()).fix(restream.then_some("for an estimate, give toktally serve --restream"))
+    line.fix(subject.advice.times).fix(restream.then_some("for an estimate, give toktally serve --restream"))
 }
 
 impl Subject<'_> {
-    fn is_vllm(&self) -> bool {
-        self.profile.engine == Engine::Vllm
-    }
-
     /// Whether a sidecar on this machine finds the model's tokenizer by itself, as it does when it gets no ids.
     fn has_local_tokenizer(&self) -> bool {
-        !self.is_vllm() && self.root.and_then(toktally_tokenizer::local_folder).is_some()
+        self.profile.engine != Engine::Vllm && self.root.and_then(toktally_tokenizer::local_folder).is_some()
     }
 
     fn tokenizer_fix(&self) -> String {
         format!("give toktally serve --tokenizer {}", printable(self.root.unwrap_or("PATH|HUB_ID")))
-    }
-
-    fn metrics_fix(&self) -> Option<&'static str> {
-        let minor = self.version.and_then(|version| version.strip_prefix("0.")?.split('.').next()?.parse::<u32>().ok());
-        self.is_vllm().then_some(match minor {
-            Some(..PER_REQUEST_METRICS_SINCE) => "upgrade vLLM to 0.27.1 or later, for --enable-per-request-metrics",
-            _ => "start vLLM with --enable-per-request-metrics",
-        })
     }
 }

@@ -1,5 +1,6 @@
 //! `toktally doctor`: asks an engine what the sidecar would ask, and says what the accounting makes of the answers.
 
+mod advice;
 mod diagnosis;
 mod engine;
 mod print;
@@ -37,7 +38,7 @@ pub(crate) struct Args {
     /// A model to examine; may be repeated [default: those that the engine lists]
     #[arg(long, value_name = "NAME")]
     model: Vec<String>,
-    /// The engine's kind: auto, vllm or generic
+    /// The engine's kind: auto, vllm, sglang, llama.cpp, ollama, dynamo, tensorrt-llm or generic
     #[arg(long, env = "TOKTALLY_ENGINE", value_name = "KIND", default_value = "auto")]
     engine: String,
     /// auto, none, or the name that vLLM was given
@@ -91,23 +92,20 @@ fn report(
     models: &[String],
 ) -> Result<ExitCode> {
     let mut out = std::io::stdout().lock();
-    let kind = match (findings.engine(), findings.version()) {
-        (Engine::Vllm, Some(version)) => format!("vLLM {}", printable(version)),
-        (Engine::Vllm, None) => "vLLM".to_owned(),
-        _ => "an OpenAI-compatible server that is not known to be vLLM".to_owned(),
-    };
-    writeln!(out, "{} is {kind}.", args.upstream)?;
+    let version = findings.version().filter(|_| findings.engine() != Engine::Generic);
+    let version = version.map(|version| format!(" {}", printable(version))).unwrap_or_default();
+    writeln!(out, "{} is {}{version}.", args.upstream, findings.engine_name())?;
+    writeln!(out, "{}", advice::about(meter.profile(None).engine, None).summary)?;
 
     let limit = if args.model.is_empty() { MAX_PROBED_MODELS } else { models.len() };
     let mut code = ExitCode::SUCCESS;
     for model in models.iter().take(limit) {
         writeln!(out, "\nModel {}", printable(model))?;
-        let subject = Subject {
-            profile: meter.profile(Some(model)),
-            version: findings.version(),
-            root: findings.model_root(model),
-        };
-        match probe::examine(client, meter, model, &args.prompt).context("cannot be examined") {
+        let profile = meter.profile(Some(model));
+        let advice = advice::about(profile.engine, findings.version());
+        let evidence = probe::examine(client, meter, model, &args.prompt, advice.has_thinking_switch);
+        let subject = Subject { profile, advice, root: findings.model_root(model) };
+        match evidence.context("cannot be examined") {
             Ok(evidence) => diagnosis::of(&subject, &evidence).iter().try_for_each(|line| write!(out, "{line}"))?,
             Err(error) => {
                 writeln!(out, "  {error:#}")?;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use toktally_core::{Engine, Meter, Profile};
+use toktally_core::{Meter, Profile};
 use toktally_upstream::UpstreamUrl;
 
 use super::engine::printable;
@@ -92,7 +92,7 @@ fn model_settings(profile: &Profile) -> Value {
             ids => json!(ids),
         };
     }
-    json!({"engine": if profile.engine == Engine::Vllm { "vllm" } else { "generic" }, "reasoning": reasoning})
+    json!({"engine": profile.engine.as_str(), "reasoning": reasoning})
 }
 
 /// Indented JSON, which is YAML too once the characters that YAML forbids or breaks lines at are escaped.

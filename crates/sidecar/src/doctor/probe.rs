@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
-use toktally_core::{Ending, Engine, Exchange, Meter, Outcome, Record, Start};
+use toktally_core::{Ending, Exchange, Meter, Outcome, Record, Start};
 
 use super::engine::{BlockingClient, documents, refusal};
 use crate::engine_client::Response;
@@ -40,12 +40,17 @@ pub(super) struct Sample {
     pub(super) shows_thought: bool,
 }
 
-pub(super) fn examine(client: &BlockingClient, meter: &Meter, model: &str, prompt: &str) -> Result<Evidence> {
-    let is_vllm = meter.profile(Some(model)).engine == Engine::Vllm;
+pub(super) fn examine(
+    client: &BlockingClient,
+    meter: &Meter,
+    model: &str,
+    prompt: &str,
+    has_switch: bool,
+) -> Result<Evidence> {
     let mut refusals = Vec::new();
-    // Only vLLM knows the switch, and it may refuse it for a model that has no Jinja template.
+    // An engine that knows the thinking switch may still refuse it for a model that has no Jinja template.
     let attempts = [(CHAT, true), (CHAT, false), (COMPLETIONS, false), (EMBEDDINGS, false)];
-    for (path, turns_thinking_on) in attempts.into_iter().filter(|(_, switch)| is_vllm || !switch) {
+    for (path, turns_thinking_on) in attempts.into_iter().filter(|(_, switch)| has_switch || !switch) {
         let prober = Prober { client, meter, model, turns_thinking_on };
         let request = prober.request(path, prompt, MAX_TOKENS);
         let (record, reply) = prober.send(path, &request)?;
@@ -104,8 +109,12 @@ impl Prober<'_> {
     }
 
     fn send(&self, path: &str, request: &Value) -> Result<(Record, Response)> {
-        let (exchange, body) = self.begin(path, request)?;
-        let reply = self.client.post(path, str::from_utf8(&body)?)?;
+        let (mut exchange, body) = self.begin(path, request)?;
+        let mut reply = self.client.post(path, str::from_utf8(&body)?)?;
+        if exchange.may_be_refused() && exchange.retry_as_written(reply.status, &reply.body) {
+            exchange.request_sent(Duration::ZERO);
+            reply = self.client.post(path, &request.to_string())?;
+        }
         Ok((play(exchange, &reply, reply.body.len(), Ending::Clean)?, reply))
     }
 

@@ -36,7 +36,7 @@ export function metered(settings = VLLM, inner = fetch) {
   return { fetch: meter(inner, settings, (record) => records.push(record)), records };
 }
 
-export const isProbe = (url) => /\/(version|v1\/models|tokenize|detokenize)$/.test(url);
+export const isProbe = (url) => /\/(version|server_info|props|v1\/models|tokenize|detokenize)$/.test(url);
 
 /** Starts a server for the length of a test. */
 export async function listen(t, handler) {

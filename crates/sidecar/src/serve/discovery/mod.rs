@@ -2,6 +2,7 @@
 //!
 //! `task` carries its probes, and publishes a `snapshot` of what is known. Requests reach both through `shared`.
 
+mod counter;
 mod shared;
 mod snapshot;
 mod task;

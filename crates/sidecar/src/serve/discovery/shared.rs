@@ -54,7 +54,7 @@ impl SharedMonitor {
             Box::pin(self.await_check()).await;
         }
         let latest = self.current();
-        Some(latest.with_local_tokenizer(api).await.unwrap_or(latest)).filter(|best| !Arc::ptr_eq(best, held))
+        Some(latest.with_counter(api).await.unwrap_or(latest)).filter(|best| !Arc::ptr_eq(best, held))
     }
 
     pub(crate) fn observe(&self, record: &Record) {
@@ -88,11 +88,13 @@ impl SharedMonitor {
         result
     }
 
+    /// A check that is under way may have failed to connect just before the engine came up, so the next one counts too.
     async fn await_check(&self) {
-        let mut checks = self.snapshot.subscribe();
-        if let Some(deadline) = self.update(Monitor::wait_until) {
+        let (mut checks, mut first_deadline) = (self.snapshot.subscribe(), None);
+        for _ in 0..2 {
+            let Some(deadline) = self.update(Monitor::wait_until) else { return };
             self.wake.notify_one();
-            _ = tokio::time::timeout_at(self.origin + deadline, checks.changed()).await;
+            _ = tokio::time::timeout_at(self.origin + *first_deadline.get_or_insert(deadline), checks.changed()).await;
         }
     }
 }

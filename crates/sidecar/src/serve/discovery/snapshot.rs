@@ -6,13 +6,18 @@ use std::sync::{Arc, OnceLock};
 use toktally_core::{Api, Engine, Findings, Meter};
 use toktally_tokenizer::Tokenizer;
 
+use super::counter::TextCounter;
+use crate::engine_client::EngineClient;
+
 /// A request keeps the snapshot that it began with. New findings make a new one.
 pub(crate) struct EngineSnapshot {
     pub(crate) meter: Meter,
-    pub(crate) tokenizer: Option<Arc<Tokenizer>>,
+    pub(crate) counter: Option<TextCounter>,
     /// `None` until the engine has answered.
     pub(super) findings: Option<Findings>,
     local: Option<LocalTokenizer>,
+    /// This snapshot with the engine as its counter, if the engine can tokenise and we have no tokenizer.
+    remote: Option<Arc<Self>>,
 }
 
 /// The tokenizer in the folder that the engine loaded its model from. It can take a hundred megabytes, so it is
@@ -37,18 +42,36 @@ impl EngineSnapshot {
             Some(tokenizer) => meter.with_tokenizer(None, &|text| tokenizer.encode(text)),
             None => meter,
         };
-        Self { meter, tokenizer: tokenizer.map(Arc::new), findings: None, local: None }
+        let counter = tokenizer.map(|tokenizer| TextCounter::Local(tokenizer.into()));
+        Self { meter, counter, findings: None, local: None, remote: None }
     }
 
-    pub(super) fn with_findings(&self, findings: &Findings, look_for_tokenizer: bool) -> Self {
+    pub(super) fn with_findings(&self, findings: &Findings, look_for_tokenizer: bool, client: &EngineClient) -> Self {
         let find = |model| LocalTokenizer::find(findings.model_root(model)?);
         let local = if look_for_tokenizer { findings.models().find_map(find) } else { None };
         let meter = self.meter.with_findings(findings);
-        Self { meter, tokenizer: self.tokenizer.clone(), findings: Some(findings.clone()), local }
+        let snapshot =
+            Self { meter, counter: self.counter.clone(), findings: Some(findings.clone()), local, remote: None };
+        Self { remote: snapshot.counted_by(client), ..snapshot }
+    }
+
+    /// This snapshot with a counter of text, if requests to `api` need one that it lacks.
+    pub(super) async fn with_counter(self: &Arc<Self>, api: Api) -> Option<Arc<Self>> {
+        self.with_local_tokenizer(api).await.or_else(|| self.remote.as_ref().filter(|_| api == Api::Messages).cloned())
+    }
+
+    fn counted_by(&self, client: &EngineClient) -> Option<Arc<Self>> {
+        let findings = self.findings.as_ref().filter(|_| self.counter.is_none())?;
+        self.meter.tokenize_probe(findings.models().next(), "")?;
+        // Discovery has the markers' ids, so this tokenizer need give none. It only makes exchanges keep their text.
+        let models = [None, findings.models().next()];
+        let meter = models.into_iter().fold(self.meter.clone(), |meter, it| meter.with_tokenizer(it, &|_| Vec::new()));
+        let counter = Some(TextCounter::Engine(client.clone()));
+        Some(Arc::new(Self { meter, counter, findings: Some(findings.clone()), local: None, remote: None }))
     }
 
     /// This snapshot with the model's own tokenizer, if requests to `api` have no token ids to count.
-    pub(super) async fn with_local_tokenizer(self: &Arc<Self>, api: Api) -> Option<Arc<Self>> {
+    async fn with_local_tokenizer(self: &Arc<Self>, api: Api) -> Option<Arc<Self>> {
         let (local, findings) = (self.local.as_ref()?, self.findings.as_ref()?);
         let generates = matches!(api, Api::Chat | Api::Completions | Api::Responses);
         if api != Api::Messages && !(generates && findings.engine() != Engine::Vllm) {
@@ -72,7 +95,7 @@ impl EngineSnapshot {
             .models()
             .filter(|model| findings.model_root(model) == Some(root.as_str()))
             .fold(self.meter.clone(), |meter, model| meter.with_tokenizer(Some(model), &|text| tokenizer.encode(text)));
-        let tokenizer = Some(Arc::new(tokenizer));
-        Some(Arc::new(Self { meter, tokenizer, findings: Some(findings.clone()), local: None }))
+        let counter = Some(TextCounter::Local(tokenizer.into()));
+        Some(Arc::new(Self { meter, counter, findings: Some(findings.clone()), local: None, remote: None }))
     }
 }

@@ -60,7 +60,9 @@ impl DiscoveryTask {
         let Some((result, wants_key)) = self.shared.update(|monitor, now| {
             let result = reply(monitor, now, id, &outcome)?;
             self.shared.snapshot.send_replace(match monitor.findings().filter(|_| result == CheckResult::Learned) {
-                Some(findings) => Arc::new(self.from_settings.with_findings(findings, self.look_for_tokenizer)),
+                Some(findings) => {
+                    Arc::new(self.from_settings.with_findings(findings, self.look_for_tokenizer, &self.client))
+                }
                 None => self.shared.current(),
             });
             Some((result, monitor.wants_key()))
@@ -94,12 +96,13 @@ async fn closed(sentinel: &mut Option<Connection>) {
 
 fn log_ready(snapshot: &EngineSnapshot, wants_key: bool) {
     let Some(findings) = &snapshot.findings else { return };
-    let profile = snapshot.meter.profile(findings.models().next());
+    let listed = || findings.models().filter(|model| findings.lists(model) == Some(true));
+    let profile = snapshot.meter.profile(listed().next());
     tracing::info!(
-        engine = if profile.engine == Engine::Vllm { "vllm" } else { "generic" },
+        engine = profile.engine.as_str(),
         version = findings.version(),
-        model = findings.models().next(),
-        models = findings.models().count(),
+        model = listed().next(),
+        models = listed().count(),
         parser = %profile.parser,
         counts_ids = profile.counts_ids,
         "the engine is ready"

@@ -206,7 +206,7 @@ impl MeteredRequest {
         if let Some(stream) = &mut open.recorder.stream {
             stream.token_events(now, open.exchange.token_events());
         }
-        if open.snapshot.tokenizer.is_some() {
+        if open.snapshot.counter.is_some() {
             open.start_count(open.exchange.text_to_count());
         }
         if open.exchange.is_answered()
@@ -245,9 +245,8 @@ impl HeadEdits {
 
 impl Open {
     fn start_count(&mut self, text: Option<TextToCount>) {
-        if let (Some(text), Some(tokenizer)) = (text, self.snapshot.tokenizer.clone()) {
-            let count = move || (tokenizer.count(&text.reasoning), tokenizer.count(&text.answer));
-            self.counting = Some(tokio::task::spawn_blocking(count));
+        if let (Some(text), Some(counter)) = (text, &self.snapshot.counter) {
+            self.counting = Some(counter.start(&self.snapshot.meter, self.exchange.model(), text));
         }
     }
 }
