@@ -3,6 +3,10 @@
 CREATE TABLE IF NOT EXISTS toktally_access_log (toktally Nullable(String)) ENGINE = Null;
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS toktally_access_log_to_usage TO toktally_usage AS
+SELECT '' AS id FROM toktally_access_log WHERE 0;
+
+-- The query is set apart from the view, so that running this file again upgrades an older view with no gap in between.
+ALTER TABLE toktally_access_log_to_usage MODIFY QUERY
 WITH ifNull(toktally, '') AS record
 SELECT
     JSONExtract(record, 'v', 'UInt32') AS v,

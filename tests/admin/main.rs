@@ -9,6 +9,7 @@ mod otlp;
 mod prometheus;
 mod scene;
 mod shipping;
+mod spans;
 mod sql;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_toktally");

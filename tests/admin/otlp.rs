@@ -1,6 +1,7 @@
 //! Shipping OTLP logs, to a receiver that decodes them with OpenTelemetry's own message definitions.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use opentelemetry_proto::tonic::collector::logs::v1::{
     ExportLogsPartialSuccess, ExportLogsServiceRequest, ExportLogsServiceResponse,
@@ -10,10 +11,12 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value::{self, IntValue, S
 use opentelemetry_proto::tonic::logs::v1::ResourceLogs;
 use prost::Message;
 use toktally_replay::{Engine, MODEL, Received, Script};
+use toktally_testkit::wait_until;
 
 use crate::scene::{Scene, old_record};
 
 const SENT: &str = "toktally_shipping_sent_records_total";
+const REJECTED: &str = "toktally_shipping_rejected_records_total";
 
 fn accept(rejected_log_records: i64) -> Script {
     let partial_success = Some(ExportLogsPartialSuccess { rejected_log_records, error_message: "too old".into() });
@@ -27,8 +30,17 @@ fn decode(received: &Received) -> ResourceLogs {
     ExportLogsServiceRequest::decode(&body[..]).unwrap().resource_logs.remove(0)
 }
 
-fn find(attributes: &[KeyValue], key: &str) -> Option<Value> {
+pub(crate) fn find(attributes: &[KeyValue], key: &str) -> Option<Value> {
     attributes.iter().find(|attribute| attribute.key == key)?.value.clone()?.value
+}
+
+fn ids(received: &Received) -> Vec<String> {
+    let logs = decode(received).scope_logs.remove(0).log_records;
+    let id = |attributes| match find(attributes, "log.record.uid") {
+        Some(StringValue(id)) => id,
+        other => panic!("{other:?}"),
+    };
+    logs.iter().map(|log| id(&log.attributes)).collect()
 }
 
 fn shipping_to(receiver: &Engine, rest: &str) -> Scene {
@@ -94,10 +106,70 @@ fn records_that_the_receiver_rejects_for_good_are_counted_and_not_repeated() {
     receiver.always(accept(0));
     let scene = shipping_to(&receiver, "");
     scene.chat(1);
-    scene.wait_for_sum("toktally_shipping_rejected_records_total", &[], 1.0);
+    scene.wait_for_sum(REJECTED, &[], 1.0);
     scene.chat(1);
     assert_eq!(scene.wait_for_sum(SENT, &[], 1.0), 1.0);
     let sizes: Vec<_> = receiver.requests().iter().map(|seen| decode(seen).scope_logs[0].log_records.len()).collect();
     assert_eq!(sizes, [1, 1]);
     assert!(scene.sidecar.log().contains("too old"));
+}
+
+#[test]
+fn records_that_are_always_refused_are_skipped_and_every_other_arrives_once() {
+    let is_bad = |number: &usize| *number < 30 || [77, 150].contains(number);
+    let name = |number| format!("old-{number}");
+    let bad: Vec<_> = (0..200).filter(is_bad).map(name).collect();
+    let (receiver, (accepted, batches)) = (Engine::start().unwrap(), std::sync::mpsc::channel());
+    receiver.respond_with(move |received| match ids(received) {
+        ids if ids.iter().any(|id| bad.contains(id)) => Script::new(400).into(),
+        ids => accepted.send(ids).map(|()| accept(0)).unwrap().into(),
+    });
+    let scene = shipping_to(&receiver, "");
+    scene.import((0..200).map(old_record));
+    scene.wait_for_sum(SENT, &[], 168.0);
+
+    let mut arrived: Vec<_> = batches.try_iter().flatten().collect();
+    arrived.sort_by_key(|id| (id.len(), id.clone()));
+    assert_eq!(arrived, Vec::from_iter((0..200).filter(|number| !is_bad(number)).map(name)));
+    assert_eq!(scene.sum(REJECTED, &[]), 32.0);
+}
+
+#[test]
+fn a_receiver_that_refuses_everything_costs_no_record() {
+    let receiver = Engine::start().unwrap();
+    receiver.always(Script::new(400));
+    let scene = shipping_to(&receiver, "");
+    scene.import((0..20).map(old_record));
+    scene.wait_for_sum("toktally_shipping_errors_total", &[], 3.0);
+    receiver.always(accept(0));
+    scene.wait_for_sum(SENT, &[], 20.0);
+    assert_eq!(scene.sum(REJECTED, &[]), 0.0);
+}
+
+#[test]
+fn no_sink_is_called_before_its_retry_after_has_passed() {
+    for sink in ["clickhouse", "otlp", "otlp_traces"] {
+        let (receiver, (calls, times)) = (Engine::start().unwrap(), std::sync::mpsc::channel());
+        receiver.respond_with(move |_| {
+            _ = calls.send(Instant::now());
+            Script::new(429).header("retry-after", "2").into()
+        });
+        let scene = Scene::start(&format!("{sink} = {{url = '{}', interval = '100ms'}}", receiver.url()));
+        scene.chat(1);
+        receiver.wait_for_requests(1);
+        scene.wait_for_sum("toktally_shipping_errors_total", &[], 2.0);
+        let (first, second) = (times.recv().unwrap(), times.recv().unwrap());
+        assert!(second - first >= Duration::from_secs(2), "{sink}");
+    }
+}
+
+#[test]
+fn a_stop_does_not_cut_retry_after_short() {
+    let receiver = Engine::start().unwrap();
+    receiver.always(Script::new(503).header("retry-after", "600"));
+    let mut scene = shipping_to(&receiver, "");
+    scene.chat(1);
+    wait_until("the refusal in the log", || scene.sidecar.log().contains("status 503"));
+    assert!(scene.sidecar.terminate().success());
+    assert_eq!(receiver.requests().len(), 1);
 }

@@ -8,9 +8,28 @@ use toktally_testkit::{Sidecar, wait_until};
 
 use crate::BINARY;
 use crate::scene::{Scene, chat, old_record};
+use crate::sql::{first_table, read};
 
 const ERRORS: &str = "toktally_shipping_errors_total";
 const SENT: &str = "toktally_shipping_sent_records_total";
+const MISSING: &str = "toktally_shipping_missing_columns";
+
+fn shipping_to(server: &ClickHouse, rest: &str) -> Scene {
+    Scene::start(&format!(
+        "[clickhouse]\nurl = '{}'\npassword = '{PASSWORD}'\ninterval = '100ms'\n{rest}",
+        server.url()
+    ))
+}
+
+fn record_with_user(number: usize) -> serde_json::Value {
+    let mut record = old_record(number);
+    record["user"] = "analyst@example.com".into();
+    record
+}
+
+fn sorted_columns(server: &ClickHouse, table: &str) -> String {
+    server.query(&format!("SELECT name, type FROM system.columns WHERE table = '{table}' ORDER BY name")).unwrap()
+}
 
 #[test]
 fn an_outage_under_load_loses_and_doubles_nothing() {
@@ -54,8 +73,69 @@ fn a_refusal_is_explained_without_the_password_and_loses_nothing() {
     std::fs::write(&file, config(&format!("password = '{PASSWORD}'\ncreate_table = false"))).unwrap();
     scene.sidecar.restart();
     wait_until("the reason in the log", || scene.sidecar.log().contains("toktally_usage doesn't exist"));
-    server.query(&crate::sql::read("table.sql")).unwrap();
+    server.query(&read("table.sql")).unwrap();
     wait_until("the records", || server.count("toktally_usage") == 3);
+}
+
+#[test]
+fn the_first_releases_table_gets_its_new_columns_and_keeps_its_rows() {
+    let server = ClickHouse::start();
+    server.query(&first_table()).unwrap();
+    server.query(&format!("INSERT INTO toktally_usage FORMAT JSONEachRow {}", old_record(0))).unwrap();
+    let scene = shipping_to(&server, "");
+    scene.import([record_with_user(1)]);
+    scene.wait_for_sum(SENT, &[], 1.0);
+
+    let rows = server.query("SELECT id, user, completion_tokens FROM toktally_usage ORDER BY id").unwrap();
+    assert_eq!(rows, "old-0\t\\N\t2\nold-1\tanalyst@example.com\t2\n");
+    server.query(&read("table.sql").replace("toktally_usage", "fresh")).unwrap();
+    assert_eq!(sorted_columns(&server, "toktally_usage"), sorted_columns(&server, "fresh"));
+    assert_eq!((scene.sum(MISSING, &[]), scene.sum(ERRORS, &[])), (0.0, 0.0));
+}
+
+#[test]
+fn a_table_that_we_may_not_alter_gets_its_rows_and_is_reported_until_it_is_upgraded() {
+    let server = ClickHouse::start();
+    server.query(&first_table()).unwrap();
+    let scene = shipping_to(&server, "create_table = false");
+    scene.import([record_with_user(0)]);
+    let added = read("upgrade.sql").matches("ADD COLUMN").count() as f64;
+    assert_eq!(scene.wait_for_sum(MISSING, &[], 1.0), added);
+    assert_eq!(server.count("toktally_usage"), 1);
+    wait_until("the statement in the log", || scene.sidecar.log().contains("ADD COLUMN user Nullable(String)"));
+
+    server.query(&read("upgrade.sql")).unwrap();
+    scene.import([record_with_user(1)]);
+    wait_until("no missing column", || scene.sum(MISSING, &[]) == 0.0);
+    assert_eq!(server.query("SELECT user FROM toktally_usage ORDER BY id").unwrap(), "\\N\nanalyst@example.com\n");
+}
+
+#[test]
+fn a_table_that_passes_rows_on_is_not_altered() {
+    let server = ClickHouse::start();
+    server.query(&first_table()).unwrap();
+    let buffer = "Buffer(default, toktally_usage, 1, 1, 1, 1, 1, 1, 1)";
+    server.query(&format!("CREATE TABLE front AS toktally_usage ENGINE = {buffer}")).unwrap();
+    let scene = shipping_to(&server, "table = 'front'");
+    scene.import([record_with_user(0)]);
+    scene.wait_for_sum(MISSING, &[], 1.0);
+    assert_eq!(sorted_columns(&server, "front"), sorted_columns(&server, "toktally_usage"));
+}
+
+#[test]
+fn a_row_that_the_table_always_refuses_does_not_block_the_rest() {
+    let server = ClickHouse::start();
+    server
+        .query(
+            &read("table.sql").replace("    v UInt32", "    guard UInt8 MATERIALIZED throwIf(id = 'old-7'), v UInt32"),
+        )
+        .unwrap();
+    let scene = shipping_to(&server, "");
+    scene.import((0..40).map(old_record));
+    scene.wait_for_sum(SENT, &[], 39.0);
+    assert_eq!(server.query("SELECT count(), countIf(id = 'old-7') FROM toktally_usage").unwrap(), "39\t0\n");
+    assert_eq!(scene.sum("toktally_shipping_rejected_records_total", &[]), 1.0);
+    wait_until("the record's id in the log", || scene.sidecar.log().contains("old-7"));
 }
 
 #[test]
@@ -74,11 +154,12 @@ fn a_welcome_page_or_a_redirect_is_no_acknowledgement() {
     other.enqueue(Script::new(302).header("location", "/health"));
     other.always(Script::new(200).header("content-type", "text/html").write("<h1>Welcome</h1>"));
     let scene = Scene::start(&format!(
-        "clickhouse = {{url = '{0}', interval = '100ms'}}\notlp = {{url = '{0}', interval = '100ms'}}",
+        "clickhouse = {{url = '{0}', interval = '100ms'}}\notlp = {{url = '{0}', interval = '100ms'}}
+         otlp_traces = {{url = '{0}', interval = '100ms'}}",
         other.url()
     ));
     scene.chat(1);
-    for sink in [r#"sink="clickhouse""#, r#"sink="otlp""#] {
+    for sink in [r#"sink="clickhouse""#, r#"sink="otlp""#, r#"sink="otlp_traces""#] {
         scene.wait_for_sum(ERRORS, &[sink], 2.0);
         assert_eq!(scene.sum("toktally_shipping_backlog_records", &[sink]), 1.0);
         assert!(scene.sum("toktally_shipping_lag_seconds", &[sink]) > 0.0);

@@ -12,11 +12,17 @@ use toktally_testkit::{tool, workspace_root};
 use crate::BINARY;
 use crate::scene::{Scene, chat};
 
-const QUERIES: [&str; 3] = ["latency-by-model.sql", "tokens-by-tenant.sql", "unfinished-by-day.sql"];
+const QUERIES: [&str; 4] =
+    ["cost-by-user.sql", "latency-by-model.sql", "tokens-by-tenant.sql", "unfinished-by-day.sql"];
 const SAMPLE: &str = include_str!("../../crates/ledger/tests/fixtures/version-1.jsonl");
 
 pub(crate) fn read(name: &str) -> String {
     fs::read_to_string(workspace_root().join("deploy/clickhouse").join(name)).unwrap()
+}
+
+/// The statement with which the first release made its table.
+pub(crate) fn first_table() -> String {
+    include_str!("../compatibility/releases/b3977e1/clickhouse-table.sql").replace("default.usage", "toktally_usage")
 }
 
 /// The table, the rows that a sidecar really sends inserted twice, and the queries.
@@ -31,12 +37,12 @@ fn statements() -> Vec<String> {
     ));
     scene.engine.enqueue(Synthetic { stop_after: Some(3), end: End::Cut, ..Default::default() });
     for stream in [true, true, false] {
-        scene.send(&chat(MODEL, stream).header("x-tenant", "acme"));
+        scene.send(&chat(MODEL, stream).header("x-tenant", "acme").header("x-forwarded-email", "a@example.com"));
     }
     scene.wait_for_sum("toktally_shipping_sent_records_total", &[], 3.0);
 
     let mut insert = "INSERT INTO toktally_usage FORMAT JSONEachRow\n".to_owned();
-    for received in sink.requests() {
+    for received in sink.requests().iter().filter(|received| received.header("content-type") != Some("text/plain")) {
         flate2::read::GzDecoder::new(&received.body[..]).read_to_string(&mut insert).unwrap();
     }
     assert_eq!(fs::read_dir(workspace_root().join("deploy/clickhouse/queries")).unwrap().count(), QUERIES.len());
@@ -49,8 +55,11 @@ fn check(outputs: &[String]) {
     let rows = |output: &String| output.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
     // Some versions quote 64-bit numbers.
     let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap();
-    let total = |rows: &[Value], column: &str| rows.iter().map(|row| number(&row[column])).sum::<f64>();
-    let [.., latency, tokens, unfinished] = outputs else { panic!("{outputs:?}") };
+    // A sum over no cost is null on some.
+    let total = |rows: &[Value], column: &str| {
+        rows.iter().map(|row| &row[column]).filter(|value| !value.is_null()).map(number).sum::<f64>()
+    };
+    let [.., users, latency, tokens, unfinished] = outputs else { panic!("{outputs:?}") };
 
     let latency = rows(latency);
     assert_eq!((&latency[0]["model"], total(&latency, "requests")), (&json!(MODEL), 1.0));
@@ -61,10 +70,17 @@ fn check(outputs: &[String]) {
     assert_eq!(tokens[0]["tenant"], "acme");
     let columns = ["requests", "prompt", "completion", "reasoning", "estimated_tokens", "unpriced"];
     assert_eq!(columns.map(|column| total(&tokens, column)), [3.0, 54.0, 23.0, 12.0, 0.0, 0.0]);
-    assert!((total(&tokens, "exact_cost") - 21.5e-6).abs() < 1e-15);
+    // The one that was cut did not get to its cached count, so its cost is an estimate.
+    let cost = |rows: &[Value], column: &str| (total(rows, column) * 1e7).round() as u64;
+    assert_eq!((cost(&tokens, "exact_cost"), cost(&tokens, "estimated_cost")), (176, 39));
+
+    let users = rows(users);
+    assert_eq!((&users[0]["user"], total(&users, "requests")), (&json!("a@example.com"), 3.0));
+    assert_eq!((cost(&users, "exact_cost"), cost(&users, "estimated_cost")), (176, 39));
 
     let unfinished = rows(unfinished);
     assert_eq!((&unfinished[0]["outcome"], total(&unfinished, "completion")), (&json!("failed"), 3.0));
+    assert_eq!(cost(&unfinished, "cost_with_estimates"), 39);
 }
 
 #[test]
@@ -80,6 +96,22 @@ fn the_queries_count_a_repeated_record_once_on_a_current_engine() {
 
 #[test]
 fn envoys_access_log_gives_the_rows_that_a_sidecar_would() {
+    check_access_log(vec![read("table.sql")]);
+}
+
+#[test]
+fn envoys_access_log_fills_the_new_columns_after_an_upgrade() {
+    check_access_log(vec![
+        first_table(),
+        "CREATE TABLE toktally_access_log (toktally Nullable(String)) ENGINE = Null".into(),
+        "CREATE MATERIALIZED VIEW toktally_access_log_to_usage TO toktally_usage AS
+         SELECT JSONExtractString(ifNull(toktally, ''), 'id') AS id FROM toktally_access_log"
+            .into(),
+        read("upgrade.sql"),
+    ]);
+}
+
+fn check_access_log(mut statements: Vec<String>) {
     let complete = |line| {
         let mut record: toktally_core::Record = serde_json::from_str(line).unwrap();
         record.tags.insert("department".into(), "search".into());
@@ -89,7 +121,6 @@ fn envoys_access_log_gives_the_rows_that_a_sidecar_would() {
     let fields = sample.lines().map(Value::from).chain([Value::Null, "-".into()]);
     let log: String = fields.map(|field| format!("{}\n", json!({"path": "/v1/x", "toktally": field}))).collect();
     let all_rows = "SELECT started, * FROM toktally_usage FINAL ORDER BY id".to_owned();
-    let mut statements = vec![read("table.sql")];
     statements.extend(read("access-log.sql").split(";\n").map(str::to_owned));
     statements.extend([
         format!("INSERT INTO toktally_access_log FORMAT JSONEachRow\n{log}"),

@@ -79,6 +79,19 @@ impl Outbox {
         Ok(batch)
     }
 
+    /// A record that waits about `position` places behind the next one. The cursor stays where it is.
+    pub(crate) fn look_ahead(&self, position: u64) -> Result<Option<Entry>> {
+        let source = "records WHERE seq >= (SELECT min(seq) FROM records WHERE seq > ?) + ? ORDER BY seq LIMIT 1";
+        let db = self.connect()?;
+        let bounds = [sinks::shipped(&db, &self.name)?, position.try_into().unwrap_or(i64::MAX)];
+        let mut found = None;
+        rows::each(&db, source, bounds, |stored| -> Result<()> {
+            found = Some(Entry { cost: self.pricing.cost(&stored.record), record: stored.record });
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
     /// Moves the cursor past a batch, durably.
     pub fn acknowledge(&mut self, batch: &Batch) -> Result<()> {
         let Some(last) = batch.entries.last() else { return Ok(()) };

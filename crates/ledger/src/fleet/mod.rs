@@ -1,13 +1,14 @@
-//! Shipping records to ClickHouse and to an OpenTelemetry Collector.
+//! Shipping records to ClickHouse and to receivers of OpenTelemetry's logs and spans.
 //!
 //! Each sink has a thread and a cursor in the ledger, which moves only after the sink has accepted a batch. So every
-//! record arrives at least once, and one sink's outage holds up neither the other sink nor a request.
+//! record arrives at least once, and one sink's outage holds up neither another sink nor a request.
 
 mod clickhouse;
 mod endpoint;
 mod otlp;
 mod settings;
 mod shipper;
+mod sink;
 mod values;
 
 use std::path::Path;
@@ -18,14 +19,16 @@ use std::{io, thread};
 
 use toktally_core::Pricing;
 
-pub use self::otlp::gen_ai_operation;
+pub use self::otlp::{gen_ai_operation, gen_ai_provider};
 pub use self::settings::{ClickHouseSettings, FleetSettings, OtlpSettings};
 pub use self::shipper::SinkHealth;
-use self::shipper::{Shipper, Sink, lock};
+use self::shipper::{Shipper, lock};
+use self::sink::Sink;
 
 /// The threads that ship one ledger. The sidecar calls `start`, and at exit `stop`; dropping it does not wait.
 #[derive(Default)]
 pub struct Shippers {
+    pricing: Arc<Mutex<Pricing>>,
     health: Vec<Arc<Mutex<SinkHealth>>>,
     threads: Mutex<Vec<Thread>>,
 }
@@ -40,13 +43,22 @@ impl Shippers {
     /// Starts a thread for each configured sink. Neither the ledger nor a sink needs to work yet.
     pub fn start(ledger: &Path, settings: &FleetSettings, pricing: &Pricing) -> io::Result<Self> {
         let mut shippers = Self::default();
+        shippers.set_pricing(pricing);
         if let Some(settings) = &settings.clickhouse {
-            shippers.spawn(clickhouse::ClickHouse::new(settings), settings.interval.0, ledger, pricing)?;
+            shippers.spawn(clickhouse::ClickHouse::new(settings), settings.interval.0, ledger)?;
         }
         if let Some(settings) = &settings.otlp {
-            shippers.spawn(otlp::Otlp::new(settings), settings.interval.0, ledger, pricing)?;
+            shippers.spawn(otlp::Logs::new(settings), settings.interval.0, ledger)?;
+        }
+        if let Some(settings) = &settings.otlp_traces {
+            shippers.spawn(otlp::Spans::new(settings), settings.interval.0, ledger)?;
         }
         Ok(shippers)
+    }
+
+    /// Prices every batch from now on.
+    pub fn set_pricing(&self, pricing: &Pricing) {
+        lock(&self.pricing).clone_from(pricing);
     }
 
     pub fn health(&self) -> Vec<SinkHealth> {
@@ -68,9 +80,9 @@ impl Shippers {
         }
     }
 
-    fn spawn<S: Sink>(&mut self, sink: S, interval: Duration, ledger: &Path, pricing: &Pricing) -> io::Result<()> {
+    fn spawn<S: Sink>(&mut self, sink: S, interval: Duration, ledger: &Path) -> io::Result<()> {
         let health = Arc::new(Mutex::new(SinkHealth { name: S::NAME, ..SinkHealth::default() }));
-        let shipper = Shipper::new(sink, ledger, pricing, Arc::clone(&health));
+        let shipper = Shipper::new(sink, ledger, Arc::clone(&self.pricing), Arc::clone(&health));
         let ((stop, stopped), (end, ended)) = (mpsc::channel(), mpsc::channel());
         thread::Builder::new().name(S::NAME.into()).spawn(move || {
             shipper.run(interval, &stopped);

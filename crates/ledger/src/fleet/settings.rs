@@ -1,4 +1,4 @@
-//! The `[clickhouse]` and `[otlp]` tables of the settings file.
+//! The `[clickhouse]`, `[otlp]` and `[otlp_traces]` tables of the settings file.
 
 use std::collections::BTreeMap;
 
@@ -20,8 +20,11 @@ pub struct FleetSettings {
     #[serde(default, deserialize_with = "any_case")]
     pub clickhouse: Option<ClickHouseSettings>,
     /// Ship records as OTLP logs.
-    #[serde(default, deserialize_with = "any_case")]
+    #[serde(default, deserialize_with = "logs_receiver")]
     pub otlp: Option<OtlpSettings>,
+    /// Ship records as OTLP spans.
+    #[serde(default, deserialize_with = "any_case")]
+    pub otlp_traces: Option<OtlpSettings>,
 }
 
 impl FleetSettings {
@@ -29,7 +32,8 @@ impl FleetSettings {
     pub fn sink_names(&self) -> Vec<&'static str> {
         let names = [
             self.clickhouse.as_ref().map(|_| ClickHouseSettings::SINK),
-            self.otlp.as_ref().map(|_| OtlpSettings::SINK),
+            self.otlp.as_ref().map(|_| OtlpSettings::LOGS_SINK),
+            self.otlp_traces.as_ref().map(|_| OtlpSettings::TRACES_SINK),
         ];
         names.into_iter().flatten().collect()
     }
@@ -48,7 +52,7 @@ pub struct ClickHouseSettings {
     pub(super) user: Option<Secret>,
     /// The user's password. The variable TOKTALLY_CLICKHOUSE_PASSWORD overrides it.
     password: Option<Secret>,
-    /// Whether to create the table if it is missing.
+    /// Whether to create the table if it is missing, and add the columns that it lacks.
     #[serde(default = "yes")]
     pub(super) create_table: bool,
     /// The time between batches while there is no backlog. The default is "5s".
@@ -70,7 +74,7 @@ impl ClickHouseSettings {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OtlpSettings {
-    /// The receiver, such as "http://collector:4318", with or without "/v1/logs".
+    /// The receiver, such as "http://collector:4318", with or without "/v1/logs" or, for spans, "/v1/traces".
     pub(super) url: Url,
     /// Headers to send, such as "authorization".
     #[serde(default)]
@@ -84,11 +88,20 @@ pub struct OtlpSettings {
 }
 
 impl OtlpSettings {
-    pub(super) const SINK: &str = "otlp";
+    pub(super) const LOGS_SINK: &str = "otlp";
+    pub(super) const TRACES_SINK: &str = "otlp_traces";
 }
 
 fn yes() -> bool {
     true
+}
+
+fn logs_receiver<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<OtlpSettings>, D::Error> {
+    let settings: Option<OtlpSettings> = any_case(deserializer)?;
+    if settings.as_ref().is_some_and(|settings| settings.url.path().ends_with("/v1/traces")) {
+        return Err(D::Error::custom("url: [otlp] sends logs; to send spans, name the table [otlp_traces]"));
+    }
+    Ok(settings)
 }
 
 /// Reads a table whose own keys may be in any letter case.
@@ -129,6 +142,7 @@ mod tests {
             ("[clickhouse]\nurl = 'tcp://a:9000'", "url: expected an http or https URL"),
             ("[clickhouse]\nurl = 'http://me:pw@a'", "url: the URL must not hold a user"),
             ("[clickhouse]\nurl = 'a'\ntable = 't; DROP TABLE t'", "table: expected TABLE or DATABASE.TABLE"),
+            ("[otlp]\nurl = 'phoenix:6006/v1/traces'", "name the table [otlp_traces]"),
             ("[otlp]\nurl = 'a'\ninterval = '0s'", "interval: expected a time"),
             ("[otlp]\nurl = 'a'\nheaders.'a b' = 'c'", "\"a b\" is not a header name"),
         ] {

@@ -36,10 +36,13 @@ impl Url {
         self.0.authority().map(ToString::to_string).unwrap_or_default()
     }
 
+    pub(super) fn path(&self) -> &str {
+        self.0.path().trim_end_matches('/')
+    }
+
     /// The URL with its path ending in `suffix`, and `query` after its own.
     pub(super) fn with(&self, suffix: &str, query: &str) -> String {
-        let path = self.0.path().trim_end_matches('/');
-        let path = path.strip_suffix(suffix).unwrap_or(path);
+        let path = self.path().strip_suffix(suffix).unwrap_or(self.path());
         let suffix = if suffix.is_empty() { "/" } else { suffix };
         let queries: Vec<_> = self.0.query().into_iter().chain([query]).filter(|query| !query.is_empty()).collect();
         let mark = if queries.is_empty() { "" } else { "?" };

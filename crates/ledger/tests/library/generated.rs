@@ -40,6 +40,14 @@ fn the_clickhouse_table_has_every_field() {
 }
 
 #[test]
+fn the_clickhouse_upgrade_adds_every_field_that_the_first_table_lacked() {
+    let added = FIELDS.iter().skip_while(|field| field.name != "served_model");
+    let clauses =
+        Vec::from_iter(added.map(|field| format!("    ADD COLUMN {} {}", field.name, clickhouse_type(field))));
+    check("deploy/clickhouse/upgrade.sql", "ALTER TABLE toktally_usage\n", &clauses.join(",\n"), "\n");
+}
+
+#[test]
 fn the_view_of_the_access_log_has_every_field() {
     let column = |field: &Field<Record>| {
         format!("    JSONExtract(record, '{0}', '{1}') AS {0}", field.name, clickhouse_type(field))

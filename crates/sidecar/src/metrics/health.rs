@@ -48,5 +48,7 @@ fn write_sinks(page: &mut Page, sinks: &[SinkHealth]) -> fmt::Result {
     let family = page.counter("toktally_shipping_rejected_records_total", "Records that the sink refused for good")?;
     each(family, |sink| sink.rejected as f64)?;
     let family = page.counter("toktally_shipping_errors_total", "Attempts to ship that failed and are repeated")?;
-    each(family, |sink| sink.errors as f64)
+    each(family, |sink| sink.errors as f64)?;
+    let family = page.gauge("toktally_shipping_missing_columns", "Fields that the sink's table has no column for")?;
+    each(family, |sink| sink.missing_columns as f64)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use toktally_core::Api;
-use toktally_ledger::fleet::gen_ai_operation;
+use toktally_ledger::fleet::{gen_ai_operation, gen_ai_provider};
 
 use super::exposition::Page;
 use super::histogram::Histogram;
@@ -61,11 +61,9 @@ fn write_gen_ai(page: &mut Page, traffic: &Traffic) -> fmt::Result {
 }
 
 fn gen_ai_labels(traffic: &Traffic, api: Api, model: Label) -> [(&'static str, &str); 3] {
-    // The conventions name the provider by the API that is spoken, whoever serves it.
-    let provider = if api == Api::Messages { "anthropic" } else { "openai" };
     [
         ("gen_ai_operation_name", gen_ai_operation(api)),
-        ("gen_ai_provider_name", provider),
+        ("gen_ai_provider_name", gen_ai_provider(api)),
         ("gen_ai_request_model", traffic.models.value(model)),
     ]
 }

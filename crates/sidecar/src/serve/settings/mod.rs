@@ -27,7 +27,7 @@ use crate::admin::Token;
 /// One worker carries more tokens than a large server makes, and each costs memory.
 const MOST_DEFAULT_WORKERS: usize = 8;
 
-const FLEET_KEYS: [&str; 2] = ["clickhouse", "otlp"];
+const FLEET_KEYS: [&str; 3] = ["clickhouse", "otlp", "otlp_traces"];
 
 /// The sidecar's settings, with every default filled in.
 pub(super) struct Config {
