@@ -1,3 +1,4 @@
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::json;
@@ -32,4 +33,22 @@ fn the_name_leaves_every_file_of_a_ledger_in_use_and_the_totals_stay() {
     assert_eq!(folder.report("--user ben")["total"]["requests"], 8991);
     assert_eq!(folder.report("--user (none) --tag team=a")["total"]["requests"], 11);
     assert_eq!(chat("Hi", true).send(address(&sidecar)).unwrap().status, 200);
+}
+
+#[test]
+fn a_pseudonym_outlasts_a_restart_and_is_found_by_the_persons_name() {
+    let (engine, folder) = (Engine::start().unwrap(), Folder::new());
+    folder.write("s", "user.hash = true");
+    for _ in 0..2 {
+        let builder = Sidecar::builder(BINARY, &engine.url()).config("user.hash = true");
+        let mut sidecar = builder.args(["--ledger".as_ref(), folder.ledger().as_os_str()]).start();
+        chat("Hi", true).header("x-forwarded-email", "anna@example.com").send(address(&sidecar)).unwrap();
+        sidecar.terminate();
+    }
+    let key = folder.path().join("toktally/ledger.db.key");
+    assert_eq!(key.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let row = folder.report("--config s --by user --user Anna@example.com")["rows"][0].take();
+    assert!(row["requests"] == 2 && row["user"].as_str().unwrap().starts_with("user-"), "{row}");
+    assert_eq!(folder.export(&format!("--user {}", row["user"].as_str().unwrap())).len(), 2);
+    assert_eq!(folder.ok("forget --config s --user anna@example.com"), "records that no longer name the user: 2\n");
 }

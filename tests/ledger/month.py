@@ -94,6 +94,7 @@ NEW_COLUMNS = {
 class Run(NamedTuple):
     output: bytes
     seconds: float
+    cpu_seconds: float
     mebibytes: float
 
 
@@ -112,7 +113,7 @@ class Ledger:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0, words
-        return Run(output, time.monotonic() - start, usage.ru_maxrss / 1024)
+        return Run(output, time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
     def sql(self, query: str) -> Any:
         with closing(sqlite3.connect(self.path, timeout=30)) as db:
@@ -214,7 +215,7 @@ def queries(ledger: Ledger, records: int) -> list[str]:
 
     def measure(words: list[str], seconds: float = 1e9, mebibytes: float = 1e9) -> bytes:
         run = sorted((ledger.run(*words) for _ in range(3)), key=lambda run: run.seconds)[1]
-        print(f"{' '.join(words)}: {run.seconds:.3f} s, {run.mebibytes:.0f} MiB")
+        print(f"{' '.join(words)}: {run.seconds:.3f} s, {run.cpu_seconds:.3f} s of CPU, {run.mebibytes:.0f} MiB")
         missed.extend([" ".join(words)] * (run.seconds > seconds or run.mebibytes > mebibytes))
         return run.output
 

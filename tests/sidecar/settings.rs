@@ -38,6 +38,8 @@ fn a_bad_setting_stops_the_start_with_its_key_its_value_and_what_is_allowed() {
         ("drain_timeout = -1", &[], ["drain_timeout", "-1", "30s"]),
         ("max_header_bytes = 10", &[], ["max_header_bytes", "10", "8KiB"]),
         ("retention = '6m'", &[], ["retention", "6m", "90d"]),
+        ("user.hash = true", &["--ledger", "none"], ["user.hash", "no ledger", "user.hash_key"]),
+        ("prices.m.input = nan", &[], ["prices.m.input", "NaN", "0.15"]),
         ("restrem = true", &[], ["restrem", "restream", "tokenizer"]),
         ("[otlp]\nurl = 'ftp://a'", &[], ["otlp", "url", "http"]),
         ("[otlp]\nurl = '127.0.0.1:1'", &["--ledger", "none"], ["ledger", "none", "otlp"]),

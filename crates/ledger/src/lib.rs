@@ -26,5 +26,6 @@ mod writer;
 pub use commands::{Command, CommandSettings, run};
 pub use error::{Error, Result};
 pub use outbox::{Batch, Entry, Lag, Outbox};
+pub use settings::pseudonym_key::pseudonym_key;
 pub use settings::{LedgerSettings, Retention, default_path};
 pub use writer::{Health, Writer};

@@ -29,13 +29,17 @@ pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<Exit
     let mut db = open::existing(&path)?;
     store_journals(&mut db, &path)?;
     let mut records = 0;
-    for user in [name.to_owned()] {
+    let recorded = settings.for_users(true)?.recorded_user(name).filter(|recorded| recorded != name);
+    for user in recorded.into_iter().chain([name.to_owned()]) {
         let segments = forget::segments_of(&db, &user)?;
         let mut progress = (segments.len() > 1).then(|| Progress::new("parts of the ledger", segments.len() as u64));
         for (segment, done) in segments.into_iter().zip(1..) {
             records += forget::clear_name(&mut db, segment, &user, name)?;
             progress.iter_mut().for_each(|progress| progress.update(done));
         }
+    }
+    if records == 0 {
+        note("no record names that user; if they have pseudonyms, give the sidecar's settings with --config");
     }
     // Even if nothing was found, since an earlier run may have stopped here.
     note("rewriting the file");

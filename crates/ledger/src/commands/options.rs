@@ -6,6 +6,7 @@ use anyhow::bail;
 use toktally_core::Settings;
 
 use crate::default_path;
+use crate::settings::pseudonym_key;
 
 #[derive(clap::Args)]
 pub struct LedgerOptions {
@@ -25,6 +26,16 @@ pub struct CommandSettings {
 }
 
 impl CommandSettings {
+    /// The settings, with the key of the ledger's pseudonyms if they lack it and a user is asked for. Only its owner
+    /// can read that file, and others can still ask for anything else.
+    pub(super) fn for_users(&self, names_a_user: bool) -> anyhow::Result<Settings> {
+        if !names_a_user || !self.accounting.lacks_pseudonym_key() {
+            return Ok(self.accounting.clone());
+        }
+        let key = pseudonym_key::existing(&self.ledger_path()?)?;
+        Ok(key.into_iter().fold(self.accounting.clone(), Settings::with_pseudonym_key))
+    }
+
     pub(super) fn ledger_path(&self) -> anyhow::Result<PathBuf> {
         match &self.ledger {
             Some(path) if path.as_os_str().eq_ignore_ascii_case("none") => {

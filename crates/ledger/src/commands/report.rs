@@ -25,7 +25,8 @@ pub struct Args {
 }
 
 pub(super) fn run(args: Args, settings: &CommandSettings) -> anyhow::Result<ExitCode> {
-    let selection = args.selection.selection(&settings.accounting).map_err(anyhow::Error::msg)?;
+    let accounting = settings.for_users(args.selection.names_a_user())?;
+    let selection = args.selection.selection(&accounting).map_err(anyhow::Error::msg)?;
     let snapshot = Snapshot::open(&settings.ledger_path()?)?;
     if snapshot.unindexed() > MANY_UNINDEXED {
         let records = count(snapshot.unindexed() as u64);

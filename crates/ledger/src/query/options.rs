@@ -8,7 +8,7 @@ use super::calendar::{Time, time_zone};
 use super::figures::Sort;
 use super::groups::Grouping;
 use super::key::Key;
-use super::selection::Selection;
+use super::selection::{NO_NAME, Selection};
 use super::split::Bill;
 
 #[derive(Clone, clap::Args)]
@@ -68,6 +68,10 @@ pub struct SelectionOptions {
 }
 
 impl SelectionOptions {
+    pub(crate) fn names_a_user(&self) -> bool {
+        !self.user.is_empty() || self.exclude.iter().any(|(key, _)| *key == Key::Field("user"))
+    }
+
     /// The error is for the person who gave the options.
     pub fn selection(self, settings: &Settings) -> Result<Selection, String> {
         let zone = self.time_zone.map_or_else(|| time_zone(settings.pricing().time_zone()), Ok)?;
@@ -92,6 +96,13 @@ impl SelectionOptions {
             .flat_map(|(name, values)| values.into_iter().map(move |value| (Key::Field(name), value)));
         let included = fields.chain(self.tag).map(|filter| (filter, false));
         for ((key, value), excludes) in included.chain(self.exclude.into_iter().map(|filter| (filter, true))) {
+            // A person may be asked for by their name, or by the pseudonym that a report shows.
+            if key == Key::Field("user")
+                && value != NO_NAME
+                && let Some(recorded) = settings.recorded_user(&value)
+            {
+                selection.add_typed(key.clone(), &recorded, excludes)?;
+            }
             selection.add_typed(key, &value, excludes)?;
         }
         selection.checked()

@@ -1,5 +1,6 @@
 //! The settings that people write for the ledger.
 
+pub(crate) mod pseudonym_key;
 mod retention;
 
 use std::path::PathBuf;

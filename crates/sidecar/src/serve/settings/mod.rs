@@ -134,6 +134,11 @@ impl Config {
         if let (None, Some(sink)) = (&ledger_path, fleet.sink_names().first()) {
             anyhow::bail!("ledger = \"none\": [{sink}] ships records from the ledger, so name a file for it");
         }
+        let accounting = match &ledger_path {
+            _ if !accounting.lacks_pseudonym_key() => accounting,
+            Some(path) => accounting.with_pseudonym_key(toktally_ledger::pseudonym_key(path).context("user.hash")?),
+            None => anyhow::bail!("user.hash: with no ledger to keep a key beside, give one in user.hash_key"),
+        };
         let settings = LedgerSettings { retention: given.retention.unwrap_or_default() };
         let bearer = given.upstream_api_key.filter(|key| !key.0.is_empty()).map(|key| format!("Bearer {}", key.0));
         let pricing = accounting.pricing().clone();
