@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::Result;
 use crate::journal::Journal;
 
-/// About 13,000 records. Past it, new ones are dropped and counted.
+/// About 8,000 records. Past it, new ones are dropped and counted.
 pub(super) const MAX_QUEUE_BYTES: usize = 8 << 20;
 
 /// How the writer is doing.
