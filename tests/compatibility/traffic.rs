@@ -1,6 +1,7 @@
 //! Requests that between them fill every field of a record and touch every metric.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use serde_json::json;
 use toktally_replay::{End, Engine, Golden, MODEL, Reply, Request, Script, Synthetic};
@@ -34,7 +35,11 @@ pub(crate) fn send(engine: &Engine, host: SocketAddr) -> usize {
         (chat(MODEL, false), Script::json(200, r#"{"choices":[]}"#).into()),
     ];
     let goldens = GOLDEN_FILES.map(|name| Golden::named(name).unwrap());
-    exchanges.extend(goldens.map(|golden| (golden.request.clone(), golden.script().into())));
+    exchanges.extend(goldens.map(|mut golden| {
+        // Tokens that a busy host reads together give no time per token, and so not its metric.
+        golden.response.reads.iter_mut().for_each(|read| read.at *= 20);
+        (golden.request, golden.response.script(Duration::from_millis(200)).into())
+    }));
 
     let count = exchanges.len();
     for (number, (request, reply)) in exchanges.into_iter().enumerate() {
