@@ -58,7 +58,7 @@ fn a_form_gains_only_our_field_at_any_cut() {
 }
 
 #[test]
-fn an_exchange_changes_only_our_fields_on_both_paths_at_any_cut() {
+fn an_exchange_changes_only_our_fields_and_hides_our_ids_on_both_paths_at_any_cut() {
     holds(fuzzing::EXCHANGE, 3000);
 }
 

@@ -1,11 +1,12 @@
-//! A whole exchange. The input is three bytes of set-up, the request's body, a zero byte and the response's body.
+//! A whole exchange. The input is four bytes of set-up (the host, the path, the shape and the framing),
+//! the request's body, a zero byte and the response's body.
 
 use std::{sync::LazyLock, time::Duration};
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use super::syntax::events_of;
+use super::{framing::Framing, hiding, syntax::events_of};
 use crate::{
     Clock, Cuts, Ending, Golden, Need, Offline, Read, Relayed, Request, Response, THINK_END, THINK_START, same_bytes,
 };
@@ -45,50 +46,71 @@ pub(super) fn seed(golden: &Golden) -> Option<Vec<u8>> {
         name if name.ends_with("-restream") => 5,
         _ => 0,
     };
+    // Any byte will do that differs between files, so that the seeds have every framing.
+    let framing = golden.name.bytes().fold(0, u8::wrapping_add);
     let whole = !golden.response.headers.get("content-type")?.contains("event-stream");
-    Some([&[host, path as u8, u8::from(whole)], &golden.request.body[..], &[0], &golden.response.body()].concat())
+    Some(
+        [&[host, path as u8, u8::from(whole), framing], &golden.request.body[..], &[0], &golden.response.body()]
+            .concat(),
+    )
 }
 
 pub(super) fn check(input: &[u8]) -> anyhow::Result<()> {
-    let [host, path, shape, bodies @ ..] = input else { return Ok(()) };
+    let [host, path, shape, framing, bodies @ ..] = input else { return Ok(()) };
     let (asked, answered) = bodies.split_at(memchr::memchr(0, bodies).unwrap_or(bodies.len()));
     let answered = answered.get(1..).unwrap_or_default();
     let (host, streams) = (usize::from(*host) % SET_UPS.len(), shape & 1 == 0);
     let ending = [Ending::Clean, Ending::Clean, Ending::ClientLeaves, Ending::Broken][usize::from(shape >> 1 & 3)];
-    let request = Request::json(PATHS[usize::from(*path) % PATHS.len()], asked.to_vec());
+    let framing = Framing(*framing);
+    let request = framing.request(Request::json(PATHS[usize::from(*path) % PATHS.len()], asked.to_vec()));
     let content_type = if streams { "text/event-stream" } else { "application/json" };
     let read = |(bytes, at): (&[u8], u64)| Read { at: Duration::from_millis(at * 7), bytes: bytes.to_vec().into() };
+    let (mut headers, sent) = framing.response(answered)?;
+    headers.insert("content-type".into(), content_type.into());
     let response = Response {
         status: if shape >> 3 == 31 { 500 } else { 200 },
-        headers: [("content-type".into(), content_type.into())].into(),
-        reads: answered.chunks(1000).zip(1..).map(read).collect(),
+        headers,
+        reads: sent.chunks(1000).zip(1..).map(read).collect(),
     };
 
     // A meter learns from what it sees, so each run has a new one.
     let fresh = || Offline::with_needs(&SET_UPS[host].0, SET_UPS[host].1);
     let relay = |host: Offline, cuts| host.relay(&request, &response, ending, cuts);
     let whole = relay(fresh()?, Cuts::Whole)?;
-    relay(fresh()?.without_fast_path(), Cuts::Whole)?.same_as(&whole).context("on the general path")?;
+    let general = relay(fresh()?.without_fast_path(), Cuts::Whole)?;
+    general.same_as(&whole).context("on the general path")?;
+
+    let check_contents = |relayed: &Relayed| {
+        record_is_sane(relayed)?;
+        let Some(forwarded) = &relayed.engine_gets else { return Ok(()) };
+        let restreams = host == SET_UPS.len() - 1;
+        let client_gets = framing.decoded(&relayed.client_gets);
+        if let Some(sent) = parsed(asked) {
+            let ours = [&OURS_IN_REQUEST[..], if restreams { &["stream"] } else { &[] }].concat();
+            let got = parsed(forwarded).context("a valid request became invalid")?;
+            if response.status == 200 {
+                hiding::check(&sent, &got, &client_gets, streams)?;
+            }
+            ensure!(without(got, &ours) == without(sent, &ours), "the request changed beyond our fields");
+        }
+        if ending == Ending::ClientLeaves || restreams {
+            return Ok(());
+        }
+        let has_chunks = request.path.contains("completions") || request.path == "/invocations";
+        let answer = |body| answer(body, streams, has_chunks);
+        if let Some(sent) = answer(answered) {
+            let got = answer(&client_gets).context("a valid response became invalid")?;
+            let [got, sent] = [got, sent].map(|documents| Value::from(documents).to_string());
+            same_bytes(got.as_bytes(), sent.as_bytes(), Clock::Virtual).context("the answer changed")?;
+        }
+        Ok(())
+    };
+    check_contents(&whole)?;
     for cuts in Cuts::for_fuzzing(input) {
-        relay(fresh()?, cuts)?.same_as(&whole).with_context(|| format!("cut {cuts:?}"))?;
-    }
-    record_is_sane(&whole)?;
-    let Some(forwarded) = &whole.engine_gets else { return Ok(()) };
-    let restreams = host == SET_UPS.len() - 1;
-    if let Some(sent) = parsed(asked) {
-        let ours = [&OURS_IN_REQUEST[..], if restreams { &["stream"] } else { &[] }].concat();
-        let got = parsed(forwarded).context("a valid request became invalid")?;
-        ensure!(without(got, &ours) == without(sent, &ours), "the request changed beyond our fields");
-    }
-    if ending == Ending::ClientLeaves || restreams {
-        return Ok(());
-    }
-    let has_chunks = request.path.contains("completions") || request.path == "/invocations";
-    let answer = |body| answer(body, streams, has_chunks);
-    if let Some(sent) = answer(answered) {
-        let got = answer(&whole.client_gets).context("a valid response became invalid")?;
-        let [got, sent] = [got, sent].map(|documents| Value::from(documents).to_string());
-        same_bytes(got.as_bytes(), sent.as_bytes(), Clock::Virtual).context("the answer changed")?;
+        let cut = relay(fresh()?, cuts)?;
+        // A read that ends just where a stale length says looks like the body's end, so the accounting may differ.
+        let checked = if framing.response_length_is_stale() { check_contents(&cut) } else { cut.same_as(&whole) };
+        checked.with_context(|| format!("cut {cuts:?}"))?;
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! What must hold for any input. `cargo xtask fuzz` searches for a breach, and a test tries seeded mutations.
 
 mod exchange;
+mod framing;
+mod hiding;
 mod http_client;
 mod syntax;
 
