@@ -1,8 +1,10 @@
 //! The fuzz targets' properties, on seeded mutations of the golden files.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use toktally_replay::{
-    Golden,
+    Cuts, Ending, Golden, Offline, Read, Request, Response, Synthetic,
     fuzzing::{self, Target, WORDS},
 };
 
@@ -65,4 +67,26 @@ fn an_exchange_changes_only_our_fields_and_hides_our_ids_on_both_paths_at_any_cu
 #[test]
 fn the_http_client_reads_a_response_the_same_at_any_cut() {
     holds(fuzzing::HTTP_CLIENT, 3000);
+}
+
+#[test]
+fn ids_stay_hidden_wherever_a_stale_content_length_ends() {
+    let host = Offline::for_golden(&Golden::named("vllm-0.32-qwen3-metrics/basic-stream").unwrap()).unwrap();
+    let answer = Synthetic { reasoning_tokens: 1, answer_tokens: 1, ..Synthetic::default() };
+    for (request, content_type, body) in [
+        (r#"{"messages":[],"stream":true}"#, "text/event-stream", answer.chat_events().concat()),
+        (r#"{"messages":[]}"#, "application/json", answer.chat_body()),
+    ] {
+        let request = Request::json("/v1/chat/completions", request);
+        for stated in 0..body.len() {
+            let headers = [("content-type".into(), content_type.into()), ("content-length".into(), stated.to_string())];
+            let read = |text: &str| Read { at: Duration::ZERO, bytes: text.to_owned().into() };
+            let reads = vec![read(&body[..stated]), read(&body[stated..])];
+            let response = Response { status: 200, headers: headers.into(), reads };
+            let relayed = host.relay(&request, &response, Ending::Clean, Cuts::Whole).unwrap();
+            let text = String::from_utf8(relayed.client_gets).unwrap();
+            let is_hidden = text.contains(r#"token_ids":null"#) && !text.contains(r#"token_ids":["#);
+            assert!(is_hidden && text.contains(r#""content":" fox""#), "content-length: {stated}\n{text}");
+        }
+    }
 }
