@@ -63,8 +63,7 @@ impl WheelNames {
         let is_known = |route: &str| {
             let (method, path) = route.split_once(' ').unwrap_or_default();
             let exchange = meter.begin(Start::new(Duration::ZERO, Duration::ZERO, 0), method, path, |_| None);
-            // `other` is the API of a route that the core does not know.
-            exchange.is_some_and(|it| it.api().as_str() != "other") || UNMETERED_ROUTES.lines().any(|it| it == route)
+            exchange.is_some() || UNMETERED_ROUTES.lines().any(|it| it == route)
         };
         let routes = self.routes.iter().filter(|route| !is_known(route)).map(|route| format!("route {route}"));
         let parsers = self.parsers.iter().filter(|name| !parser_names().any(|ours| ours == *name));
