@@ -153,3 +153,14 @@ fn a_client_that_leaves_after_its_answer_has_one_completed_record() {
     Wire::connect(rig.addr()).post_chat(&chat_body(true)).until("[DONE]");
     assert_has(&rig.only_record(), json!({"outcome": "completed", "usage_source": "engine"}));
 }
+
+#[test]
+fn the_instance_is_the_host_name_and_the_engines_port_unless_it_is_set() {
+    let host = std::process::Command::new("uname").arg("-n").output().unwrap().stdout;
+    for (args, name) in [(&[][..], None), (&["--set", "instance=gpu-1"][..], Some("gpu-1"))] {
+        let mut rig = Rig::start(args);
+        rig.send(chat());
+        let default = format!("{}:{}", String::from_utf8_lossy(&host).trim(), rig.engine.port());
+        assert_eq!(rig.only_record()["instance"], name.unwrap_or(&default));
+    }
+}

@@ -7,7 +7,8 @@ use toktally_replay::{Clock, Engine, Golden, Identity, Need};
 use crate::rig::Rig;
 
 fn rig_for(golden: &Golden) -> Rig {
-    Rig::build(Engine::start_as(Identity::silent()).unwrap(), |sidecar| {
+    // With a list of models, the golden files' names for theirs would count as made up.
+    Rig::build(Engine::start_as(Identity { models: Vec::new(), ..Identity::silent() }).unwrap(), |sidecar| {
         let sidecar = sidecar.config(&toml::to_string(&golden.settings).unwrap());
         golden.needs.iter().fold(sidecar, |sidecar, need| match need {
             Need::Restream => sidecar.args(["--restream"]),

@@ -1,9 +1,47 @@
 //! Clients that leave before the end of their response.
 
-use toktally_replay::{End, Script};
+use std::time::Duration;
+
+use serde_json::json;
+use toktally_replay::{End, Gate, Script, Synthetic};
 
 use crate::rig::*;
 use crate::wire::{Wire, head};
+
+fn engines_counts() -> serde_json::Value {
+    json!({"prompt_tokens": 18, "completion_tokens": 10, "usage_source": "engine"})
+}
+
+#[test]
+fn the_usage_that_follows_a_finished_answer_is_read_without_the_client() {
+    let mut rig = Rig::start(&[]);
+    let (gate, events) = (Gate::default(), Synthetic::default().chat_events());
+    let (answer, usage) = events.split_at(events.len() - 2);
+    let script = Script::events().write(answer.concat()).wait(&gate).pause(Duration::from_millis(200));
+    rig.engine.enqueue(script.write(usage.concat()));
+    Wire::connect(rig.addr()).post_chat(&chat_body(true)).until(r#""stop""#);
+    gate.open();
+    assert_has(&rig.only_record(), engines_counts());
+}
+
+#[test]
+fn a_usage_that_never_comes_is_given_up() {
+    let mut rig = Rig::start(&[]);
+    let events = Synthetic::default().chat_events();
+    rig.engine.enqueue(Script::events().write(events[..events.len() - 2].concat()).end(End::Hang));
+    Wire::connect(rig.addr()).post_chat(&chat_body(true)).until(r#""stop""#);
+    assert_has(&rig.only_record(), json!({"outcome": "aborted", "completion_tokens": 10, "usage_source": "token_ids"}));
+    assert!(rig.engine.requests()[0].was_abandoned());
+}
+
+#[test]
+fn a_long_reply_is_counted_though_the_client_reads_only_its_start() {
+    let mut rig = Rig::start(&[]);
+    let long = format!(r#"{{"padding":"{}","#, "x".repeat(20 << 20));
+    rig.engine.enqueue(Script::json(200, Synthetic::default().chat_body().replacen('{', &long, 1)));
+    Wire::connect(rig.addr()).post_chat(&chat_body(false)).until("padding");
+    assert_has(&rig.only_record(), engines_counts());
+}
 
 #[test]
 fn bytes_after_a_request_do_not_hide_that_its_client_has_left() {

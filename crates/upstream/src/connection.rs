@@ -89,6 +89,23 @@ impl<S: AsyncRead + Unpin> Connection<S> {
         Poll::Ready(Ok(self.body.is_done()))
     }
 
+    /// The body of a short response, or as much as one read's worth of it, which `poll_body` then still gives.
+    pub fn poll_peek_body(&mut self, cx: &mut Context<'_>, length: Length) -> Poll<Vec<u8>> {
+        loop {
+            let (mut decoder, mut data) = (BodyDecoder::new(length), self.unread.clone());
+            let (size, outcome) = decoder.decode(&mut data);
+            data.truncate(size);
+            let (before, unread) = (self.unread.len(), &mut self.unread);
+            if outcome.is_ok() && !decoder.is_done() && before < READ_BYTES {
+                // After an error the socket reads as closed, which is how `poll_body` learns of it.
+                _ = ready!(read(&mut self.socket, cx, |bytes| unread.extend_from_slice(bytes)));
+            }
+            if self.unread.len() == before {
+                return Poll::Ready(data);
+            }
+        }
+    }
+
     pub fn take_trailers(&mut self) -> Option<Box<HeaderMap>> {
         self.body.trailers.take()
     }

@@ -29,6 +29,10 @@ impl UpstreamUrl {
         self.had_v1
     }
 
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     /// Whether the engine is served under a path, as in `http://gateway/llm`.
     pub fn has_base_path(&self) -> bool {
         !self.base_path.is_empty()

@@ -78,9 +78,9 @@ impl Engine {
         format!("http://{}", self.addr)
     }
 
-    /// Answers the one request with this `x-request-id`, on any route.
+    /// Answers one request with this `x-request-id`, on any route. Call it again for a second such request.
     pub fn on(&self, request_id: &str, reply: impl Into<Reply>) {
-        self.state.lock().by_id.insert(request_id.into(), reply.into());
+        self.state.lock().by_id.entry(request_id.into()).or_default().push_back(reply.into());
     }
 
     /// Answers the next request that is not discovery.

@@ -31,7 +31,7 @@ type Responder = Arc<dyn Fn(&Received) -> Reply + Send + Sync>;
 
 pub(super) struct State {
     pub(super) identity: Identity,
-    pub(super) by_id: HashMap<String, Reply>,
+    pub(super) by_id: HashMap<String, VecDeque<Reply>>,
     pub(super) queue: VecDeque<Reply>,
     pub(super) responder: Responder,
     pub(super) keeps_requests: bool,
@@ -53,7 +53,12 @@ impl SharedState {
 /// In the order that the crate's documentation gives.
 pub(super) fn choose_reply(request: &Received, shared: &SharedState) -> Reply {
     let mut state = shared.lock();
-    let claimed = request.header("x-request-id").and_then(|id| state.by_id.remove(id));
+    let claimed = request.header("x-request-id").and_then(|id| {
+        let (id, mut replies) = state.by_id.remove_entry(id)?;
+        let first = replies.pop_front();
+        state.by_id.extend((!replies.is_empty()).then_some((id, replies)));
+        first
+    });
     if claimed.is_none()
         && let Some(answer) = state.identity.answer(request, state.totals)
     {

@@ -65,13 +65,14 @@ impl Golden {
     pub fn play(&self, engine: &Engine, host: SocketAddr, more_headers: &[(&str, &str)]) -> anyhow::Result<String> {
         static PLAYED: AtomicU64 = AtomicU64::new(0);
         let id = format!("golden-{}-{}", std::process::id(), PLAYED.fetch_add(1, Ordering::Relaxed));
-        engine.on(&id, self.script());
+        // The sidecar may try a refused request again without our fields. The engine refuses that one too.
+        (0..if self.response.status >= 400 { 2 } else { 1 }).for_each(|_| engine.on(&id, self.script()));
         let request = self.request.clone().header("x-request-id", &id);
         let request = more_headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let leaves = self.ending == Ending::ClientLeaves;
         let answer = request.send_until(host, |body| leaves && self.check_client_body(body, Clock::Real).is_ok())?;
         ensure!(answer.status == self.client_status, "the client got status {}: {}", answer.status, answer.text());
-        let received = engine.request(&id);
+        let received = engine.requests().into_iter().find(|seen| seen.header("x-request-id") == Some(&id));
         self.check_engine_body(received.as_ref().map(|request| &*request.body))?;
         self.check_client_body(&answer.body, Clock::Real)?;
         let clean = self.ending == Ending::Clean || self.client_status != self.response.status;

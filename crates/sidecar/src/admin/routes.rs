@@ -9,8 +9,8 @@ use http::header::{self, HeaderName, HeaderValue};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use http_body_util::Full;
-use tokio::sync::Semaphore;
-use toktally_core::Pricing;
+use tokio::sync::{Semaphore, watch};
+use toktally_core::Settings;
 use toktally_ledger::fleet::Shippers;
 use toktally_ledger::{Writer, dashboard};
 
@@ -27,6 +27,8 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inl
 pub(crate) struct Admin {
     pub(crate) metrics: Metrics,
     pub(crate) ready: Arc<AtomicBool>,
+    /// The settings in force, which a reload replaces.
+    pub(crate) settings: watch::Receiver<Arc<Settings>>,
     pub(crate) token: Option<Token>,
     pub(crate) ledger: Option<Ledger>,
 }
@@ -34,7 +36,6 @@ pub(crate) struct Admin {
 #[derive(Clone)]
 pub(crate) struct Ledger {
     pub(crate) path: PathBuf,
-    pub(crate) pricing: Pricing,
     pub(crate) writer: Arc<Writer>,
     pub(crate) shippers: Arc<Shippers>,
 }
@@ -88,7 +89,8 @@ impl Routes {
         let Some(ledger) = &self.admin.ledger else {
             return text(StatusCode::NOT_FOUND, "the dashboard shows the ledger, which is off (--ledger none)");
         };
-        match dashboard::render(&ledger.path, &ledger.pricing, query) {
+        let settings = self.admin.settings.borrow().clone();
+        match dashboard::render(&ledger.path, settings.pricing(), query) {
             Ok(page) => respond(StatusCode::OK, "text/html; charset=utf-8", page),
             Err(error) => {
                 let message = format!("cannot show the dashboard: {:#}", anyhow::Error::from(error));

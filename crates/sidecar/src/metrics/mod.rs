@@ -10,11 +10,11 @@ mod labels;
 mod report;
 mod traffic;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use toktally_core::Finished;
+use toktally_core::{Finished, Money};
 
 pub(crate) use self::exposition::CONTENT_TYPE;
 pub(crate) use self::health::Health;
@@ -28,17 +28,36 @@ pub(crate) struct Metrics(Arc<Shared>);
 struct Shared {
     traffic: Mutex<Traffic>,
     streams_in_flight: AtomicU64,
+    reload_failed: AtomicBool,
 }
 
 impl Metrics {
     /// `label_cap` is the number of models, and of tenants, that get a label value of their own.
     pub(crate) fn new(label_cap: usize) -> Self {
-        Self(Arc::new(Shared { traffic: Mutex::new(Traffic::new(label_cap)), streams_in_flight: AtomicU64::new(0) }))
+        Self(Arc::new(Shared {
+            traffic: Mutex::new(Traffic::new(label_cap)),
+            streams_in_flight: AtomicU64::new(0),
+            reload_failed: AtomicBool::new(false),
+        }))
     }
 
     /// Counts a request that has ended, with the gaps of its stream if it had one.
-    pub(crate) fn observe(&self, finished: &Finished, stream: Option<Stream>) {
-        self.traffic().add(&finished.record, finished.disagreed, stream.as_ref().map(|stream| &stream.gaps));
+    pub(crate) fn observe(&self, finished: &Finished, cost: Option<Money>, stream: Option<Stream>) {
+        self.traffic().add(&finished.record, cost, finished.disagreed, stream.as_ref().map(|stream| &stream.gaps));
+    }
+
+    /// Only a path that the engine `served` gets a label value of its own.
+    pub(crate) fn observe_unrecorded_post(&self, path: &str, served: bool) {
+        let traffic = &mut *self.traffic();
+        *traffic.unrecorded.entry(traffic.paths.label(Some(path), served)).or_default() += 1;
+    }
+
+    pub(crate) fn set_currency(&self, currency: Option<&str>) {
+        self.traffic().set_currency(currency.unwrap_or_default());
+    }
+
+    pub(crate) fn note_reload(&self, succeeded: bool) {
+        self.0.reload_failed.store(!succeeded, Ordering::Relaxed);
     }
 
     /// Starts a stream, which is in flight until the handle is dropped.
@@ -51,10 +70,16 @@ impl Metrics {
     pub(crate) fn render(&self, health: Health) -> String {
         let traffic = self.traffic().clone();
         let streams_in_flight = self.0.streams_in_flight.load(Ordering::Relaxed);
+        let reload_failed = self.0.reload_failed.load(Ordering::Relaxed);
         exposition::render(move |page| {
             report::write(page, &traffic)?;
             page.gauge("toktally_streams_in_flight", "Streamed responses that have begun and not ended")?
                 .value(&[], streams_in_flight as f64)?;
+            page.gauge(
+                "toktally_settings_reload_failed",
+                "1 while the settings file has an error, so that older settings apply",
+            )?
+            .value(&[], reload_failed.into())?;
             health.write(page)
         })
     }

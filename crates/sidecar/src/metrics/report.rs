@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use toktally_core::Api;
+use toktally_core::{Api, Money};
 use toktally_ledger::fleet::{gen_ai_operation, gen_ai_provider};
 
 use super::exposition::Page;
@@ -103,6 +103,14 @@ fn write_usage(page: &mut Page, traffic: &Traffic) -> fmt::Result {
         }
     }
 
+    let mut family = page.counter("toktally_cost_total", "What priced requests cost")?;
+    for (model, tenant, usage) in pairs() {
+        for (kind, femtos) in &usage.cost_femtos {
+            let cost = *femtos as f64 / 10_f64.powi(Money::PLACES.cast_signed());
+            family.value(&[model, tenant, ("kind", kind), ("currency", &traffic.currency)], cost)?;
+        }
+    }
+
     let mut family = page.counter("toktally_audio_seconds_total", "Audio whose length the engine reported")?;
     pairs()
         .filter(|(.., usage)| usage.audio_seconds > 0.0)
@@ -113,6 +121,12 @@ fn write_diagnostics(page: &mut Page, traffic: &Traffic) -> fmt::Result {
     let mut family = page.counter("toktally_skipped_requests_total", "Requests on which accounting gave up")?;
     for (reason, count) in &traffic.skipped {
         family.value(&[("reason", reason)], *count as f64)?;
+    }
+
+    let mut family =
+        page.counter("toktally_unrecorded_posts_total", "POSTs that reached the engine and left no record")?;
+    for (path, count) in &traffic.unrecorded {
+        family.value(&[("path", traffic.paths.value(*path))], *count as f64)?;
     }
 
     let mut family = page.counter(

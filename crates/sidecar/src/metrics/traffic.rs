@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use toktally_core::{Api, CachedSource, Outcome, Record};
+use toktally_core::{Api, CachedSource, Money, Outcome, Record};
 
 use super::histogram::{FIRST_TOKEN_SECONDS, Gaps, Histogram, PER_TOKEN_SECONDS, SECONDS, TOKENS};
 use super::labels::{Label, Labels};
@@ -19,6 +19,11 @@ pub(super) struct Traffic {
     /// By model and tenant.
     pub(super) usage: BTreeMap<(Label, Label), Usage>,
     pub(super) skipped: BTreeMap<String, u64>,
+    /// That of the costs in `usage`.
+    pub(super) currency: String,
+    pub(super) paths: Labels,
+    /// POSTs that passed without a record, by path.
+    pub(super) unrecorded: BTreeMap<Label, u64>,
     max_pairs: usize,
 }
 
@@ -30,11 +35,14 @@ impl Traffic {
             operations: BTreeMap::new(),
             usage: BTreeMap::new(),
             skipped: BTreeMap::new(),
+            currency: String::new(),
+            paths: Labels::new(label_cap),
+            unrecorded: BTreeMap::new(),
             max_pairs: label_cap.saturating_mul(PAIRS_PER_LABEL_VALUE),
         }
     }
 
-    pub(super) fn add(&mut self, record: &Record, disagreed: bool, gaps: Option<&Gaps>) {
+    pub(super) fn add(&mut self, record: &Record, cost: Option<Money>, disagreed: bool, gaps: Option<&Gaps>) {
         let served = was_served(record);
         let model = self.models.label(record.model.as_deref(), served);
         let mut tenant = self.tenants.label(record.tenant.as_deref(), served);
@@ -42,7 +50,7 @@ impl Traffic {
             self.tenants.overflows += u64::from(served);
             tenant = Label::OTHER;
         }
-        self.usage.entry((model, tenant)).or_default().add(record);
+        self.usage.entry((model, tenant)).or_default().add(record, cost);
 
         let operation = self.operations.entry((record.api, model)).or_insert_with(Operation::new);
         operation.add(record);
@@ -52,6 +60,14 @@ impl Traffic {
         }
         if let Some(reason) = &record.skipped {
             *self.skipped.entry(reason.clone()).or_default() += 1;
+        }
+    }
+
+    /// Costs start again from 0 in another currency, since amounts in two cannot be added.
+    pub(super) fn set_currency(&mut self, currency: &str) {
+        if self.currency != currency {
+            currency.clone_into(&mut self.currency);
+            self.usage.values_mut().for_each(|usage| usage.cost_femtos.clear());
         }
     }
 }
@@ -144,18 +160,25 @@ pub(super) struct Usage {
     /// By source, in the order of [`tokens`].
     pub(super) tokens: [BTreeMap<&'static str, u64>; 4],
     pub(super) audio_seconds: f64,
+    /// By `exact` or `estimate`. Whole units keep the sum exact.
+    pub(super) cost_femtos: BTreeMap<&'static str, u128>,
 }
 
 impl Default for Usage {
     fn default() -> Self {
         // `increase()` misses the first failure of a series that did not exist before it.
         let requests = [Outcome::Completed, Outcome::Aborted, Outcome::Failed].map(|outcome| (outcome, 0)).into();
-        Self { requests, tokens: Default::default(), audio_seconds: 0.0 }
+        Self { requests, tokens: Default::default(), audio_seconds: 0.0, cost_femtos: BTreeMap::new() }
     }
 }
 
 impl Usage {
-    fn add(&mut self, record: &Record) {
+    fn add(&mut self, record: &Record, cost: Option<Money>) {
+        if let Some(cost) = cost {
+            let total =
+                self.cost_femtos.entry(if record.cost_is_estimate() { "estimate" } else { "exact" }).or_default();
+            *total = total.saturating_add(cost.femtos());
+        }
         *self.requests.entry(record.outcome).or_default() += 1;
         for (by_source, (count, source)) in self.tokens.iter_mut().zip(tokens(record)) {
             if let Some(count) = count {
@@ -181,7 +204,7 @@ mod tests {
     fn pairs_of_model_and_tenant_are_capped_and_no_request_is_lost() {
         let mut traffic = Traffic::new(20);
         for pair in 0..900 {
-            traffic.add(&record(&format!("m{}", pair / 30), &format!("t{}", pair % 30)), false, None);
+            traffic.add(&record(&format!("m{}", pair / 30), &format!("t{}", pair % 30)), None, false, None);
         }
         assert!(traffic.usage.len() <= 200 + 21, "{}", traffic.usage.len());
         assert_eq!(traffic.usage.values().flat_map(|usage| usage.requests.values()).sum::<u64>(), 900);
@@ -191,9 +214,9 @@ mod tests {
     fn a_request_without_a_part_is_not_in_the_base_of_its_share() {
         let (mut traffic, mut record) = (Traffic::new(1), record("m", "t"));
         (record.prompt_tokens, record.completion_tokens, record.reasoning_tokens) = (Some(100), Some(12), Some(7));
-        traffic.add(&record, false, None);
+        traffic.add(&record, None, false, None);
         (record.cached_tokens, record.reasoning_tokens) = (Some(0), None);
-        traffic.add(&record, false, None);
+        traffic.add(&record, None, false, None);
         assert_eq!(Vec::from_iter(traffic.operations.values().map(|it| it.share_bases)), [[100, 12]]);
     }
 
@@ -202,7 +225,7 @@ mod tests {
         let mut traffic = Traffic::new(1);
         let mut refused = record("junk", "junk");
         refused.outcome = Outcome::Failed;
-        traffic.add(&refused, false, None);
+        traffic.add(&refused, None, false, None);
         assert_eq!(traffic.usage.keys().collect::<Vec<_>>(), [&(Label::OTHER, Label::OTHER)]);
     }
 }

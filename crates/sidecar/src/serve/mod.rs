@@ -15,6 +15,7 @@ mod placement;
 mod poll_when_woken;
 mod proxy;
 mod records;
+mod reload;
 mod settings;
 mod sidecar;
 mod sinks;
@@ -27,9 +28,9 @@ pub(crate) use self::settings::{Args, command_settings, schema};
 pub(crate) use self::sidecar::Sidecar;
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let config = Config::load(args)?;
+    let (config, file) = Config::load(args)?;
     let log = logging::start(config.log_level, config.log_format)?;
-    let outcome = Sidecar::launch(config, true).and_then(Sidecar::run_until_signal);
+    let outcome = Sidecar::launch(config, Some(file)).and_then(Sidecar::run_until_signal);
     log.flush();
     outcome.map(|()| ExitCode::SUCCESS)
 }

@@ -16,7 +16,8 @@ use super::admission::Admission;
 use super::discovery::{DiscoveryTask, EngineSnapshot, SharedMonitor};
 use super::listener::{self, Listener, WorkerHandle};
 use super::proxy::{Proxy, Shared};
-use super::settings::{Args, Config, TokenizerSource};
+use super::reload;
+use super::settings::{Args, Config, SettingsFile, TokenizerSource};
 use super::sinks::Sinks;
 use super::worker::Worker;
 use crate::admin::{self, Admin};
@@ -38,11 +39,11 @@ pub(crate) struct Sidecar {
 
 impl Sidecar {
     pub(crate) fn start(args: Args) -> anyhow::Result<Self> {
-        Self::launch(Config::load(args)?, false)
+        Self::launch(Config::load(args)?.0, None)
     }
 
-    /// With `catch_signals`, they are caught from before the first request, which is then sure to be drained.
-    pub(super) fn launch(config: Config, catch_signals: bool) -> anyhow::Result<Self> {
+    /// With a `file` to reload, signals are caught from before the first request, which is then sure to be drained.
+    pub(super) fn launch(config: Config, file: Option<SettingsFile>) -> anyhow::Result<Self> {
         raise_descriptor_limit();
         let upstream = Arc::new(Upstream::new(
             config.upstream.clone(),
@@ -67,7 +68,11 @@ impl Sidecar {
         });
 
         let control = Worker::start("control")?;
-        let signals = catch_signals.then(|| Signals::catch(&control)).transpose()?;
+        let signals = file.is_some().then(|| Signals::catch(&control)).transpose()?;
+        if let Some(file) = file {
+            let _within = control.handle.enter();
+            tokio::spawn(reload::run(file, shared.clone(), signal(SignalKind::hangup())?));
+        }
         let look_for_tokenizer = config.tokenizer == TokenizerSource::ModelsOwn;
         let client =
             EngineClient { upstream, authorization: config.upstream_authorization, timeout: Monitor::PROBE_TIMEOUT };
@@ -147,6 +152,7 @@ impl Sidecar {
         let admin = Admin {
             metrics: sinks.metrics.clone(),
             ready: discovery.ready.clone(),
+            settings: sinks.settings.subscribe(),
             token,
             ledger: sinks.ledger.clone(),
         };

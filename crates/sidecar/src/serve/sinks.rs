@@ -1,41 +1,64 @@
 //! Where records go: the metrics, the ledger with its shippers, and `--records`.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::Context as _;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::Sleep;
-use toktally_core::Record;
+use toktally_core::{Finished, Pricing, Record, Settings};
 use toktally_ledger::Writer;
 use toktally_ledger::fleet::Shippers;
 
 use super::records::RecordsFile;
 use super::settings::{Config, LedgerConfig};
 use crate::admin;
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, Stream};
 
 /// Time at exit for the last records to be shipped. What is left waits in the ledger for the next start.
 const SHIPPING_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Each request calls `record` once. A reload calls `set_settings`, and the sidecar calls `close` last of all.
 pub(super) struct Sinks {
     pub(super) metrics: Metrics,
     pub(super) ledger: Option<admin::Ledger>,
     records: Option<RecordsFile>,
+    /// The settings in force.
+    pub(super) settings: watch::Sender<Arc<Settings>>,
+    /// For a record that the setting `instance` has not given one.
+    default_instance: String,
 }
 
 impl Sinks {
     pub(super) fn open(config: &Config) -> anyhow::Result<Self> {
+        let (settings, host) = (&config.accounting, rustix::system::uname());
+        let metrics = Metrics::new(settings.label_values());
+        metrics.set_currency(settings.pricing().currency());
         Ok(Self {
-            metrics: Metrics::new(config.accounting.label_values()),
+            metrics,
             records: config.records.as_ref().map(RecordsFile::open).transpose()?,
-            ledger: config.ledger.as_ref().map(open_ledger).transpose()?,
+            ledger: config.ledger.as_ref().map(|ledger| open_ledger(ledger, settings.pricing())).transpose()?,
+            settings: watch::Sender::new(Arc::new(settings.clone())),
+            default_instance: format!("{}:{}", host.nodename().to_string_lossy(), config.upstream.port()),
         })
     }
 
+    pub(super) fn set_settings(&self, settings: Settings) {
+        self.metrics.set_currency(settings.pricing().currency());
+        if let Some(ledger) = &self.ledger {
+            ledger.shippers.set_pricing(settings.pricing());
+        }
+        self.settings.send_replace(Arc::new(settings));
+    }
+
     /// Never blocks. With a ledger, the end of the response should wait for the result.
-    pub(super) fn append(&self, record: &Record) -> Option<JournalWrite> {
+    pub(super) fn record(&self, mut finished: Finished, stream: Option<Stream>) -> Option<JournalWrite> {
+        finished.record.instance.get_or_insert_with(|| self.default_instance.clone());
+        let record = &finished.record;
+        let cost = self.settings.borrow().pricing().cost(record);
+        self.metrics.observe(&finished, cost, stream);
         let write = self.ledger.as_ref().map(|ledger| JournalWrite::start(&ledger.writer, record));
         if let Some(records) = &self.records {
             records.append(record);
@@ -85,8 +108,11 @@ impl JournalWrite {
     }
 }
 
-fn open_ledger(LedgerConfig { path, settings, pricing, fleet }: &LedgerConfig) -> anyhow::Result<admin::Ledger> {
+fn open_ledger(
+    LedgerConfig { path, settings, fleet }: &LedgerConfig,
+    pricing: &Pricing,
+) -> anyhow::Result<admin::Ledger> {
     let writer = Writer::open(path, settings, &fleet.sink_names()).with_context(|| format!("ledger = {path:?}"))?;
     let shippers = Shippers::start(path, fleet, pricing).context("cannot start shipping records")?;
-    Ok(admin::Ledger { path: path.clone(), pricing: pricing.clone(), writer: writer.into(), shippers: shippers.into() })
+    Ok(admin::Ledger { path: path.clone(), writer: writer.into(), shippers: shippers.into() })
 }

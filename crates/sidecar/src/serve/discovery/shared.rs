@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
-use toktally_core::{Api, Hint, Monitor, Record};
+use toktally_core::{Api, Hint, Monitor, Record, Settings};
 
 use super::snapshot::EngineSnapshot;
 use crate::engine_client::is_overload;
@@ -20,6 +20,8 @@ pub(crate) struct SharedMonitor {
     pub(super) origin: Instant,
     /// Sent at the end of every check, changed or not, since requests may be waiting for that.
     pub(super) snapshot: watch::Sender<Arc<EngineSnapshot>>,
+    /// What the settings alone say, to which the task adds each new set of findings.
+    pub(super) from_settings: watch::Sender<Arc<EngineSnapshot>>,
     /// Tells the task that a check may be due.
     pub(super) wake: Notify,
     /// A copy of `Monitor::is_current`.
@@ -31,10 +33,12 @@ pub(crate) struct SharedMonitor {
 
 impl SharedMonitor {
     pub(crate) fn new(from_settings: EngineSnapshot) -> Arc<Self> {
+        let from_settings = Arc::new(from_settings);
         Arc::new(Self {
             monitor: from_settings.meter.monitor(None, Monitor::INTERVAL).into(),
             origin: Instant::now(),
-            snapshot: watch::Sender::new(Arc::new(from_settings)),
+            snapshot: watch::Sender::new(from_settings.clone()),
+            from_settings: watch::Sender::new(from_settings),
             wake: Notify::new(),
             is_current: false.into(),
             is_draining: false.into(),
@@ -55,6 +59,20 @@ impl SharedMonitor {
         }
         let latest = self.current();
         Some(latest.with_counter(api).await.unwrap_or(latest)).filter(|best| !Arc::ptr_eq(best, held))
+    }
+
+    /// For settings that leave the engine and its parser as they were.
+    pub(crate) fn set_settings(&self, settings: &Settings) {
+        // Under the monitor's lock, so that a check which ends now cannot bring the old settings back.
+        self.update(|_, _| {
+            for snapshot in [&self.from_settings, &self.snapshot] {
+                // `false` wakes nobody: requests that wait on the snapshot are waiting for a check to end.
+                snapshot.send_if_modified(|snapshot| {
+                    *snapshot = snapshot.with_settings(settings);
+                    false
+                });
+            }
+        });
     }
 
     pub(crate) fn observe(&self, record: &Record) {

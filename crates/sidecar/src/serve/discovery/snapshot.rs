@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use toktally_core::{Api, Engine, Findings, Meter};
+use toktally_core::{Api, Engine, Findings, Meter, Settings};
 use toktally_tokenizer::Tokenizer;
 
 use super::counter::TextCounter;
@@ -68,6 +68,18 @@ impl EngineSnapshot {
         let meter = models.into_iter().fold(self.meter.clone(), |meter, it| meter.with_tokenizer(it, &|_| Vec::new()));
         let counter = Some(TextCounter::Engine(client.clone()));
         Some(Arc::new(Self { meter, counter, findings: Some(findings.clone()), local: None, remote: None }))
+    }
+
+    /// Keeps all that is known, and a tokenizer that has been loaded.
+    pub(super) fn with_settings(&self, settings: &Settings) -> Arc<Self> {
+        let renew = |other: &Option<Arc<Self>>| other.as_ref().map(|other| other.with_settings(settings));
+        let local = self.local.as_ref().map(|LocalTokenizer { root, folder, loaded }| LocalTokenizer {
+            root: root.clone(),
+            folder: folder.clone(),
+            loaded: loaded.get().map_or_else(OnceLock::new, |loaded| renew(loaded).into()),
+        });
+        let (meter, remote) = (self.meter.with_settings(settings.clone()), renew(&self.remote));
+        Arc::new(Self { meter, counter: self.counter.clone(), findings: self.findings.clone(), local, remote })
     }
 
     /// This snapshot with the model's own tokenizer, if requests to `api` have no token ids to count.

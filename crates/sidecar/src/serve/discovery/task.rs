@@ -20,7 +20,6 @@ const MAX_FALSE_ALARMS: u32 = 3;
 pub(crate) struct DiscoveryTask {
     shared: Arc<SharedMonitor>,
     client: EngineClient,
-    from_settings: Arc<EngineSnapshot>,
     look_for_tokenizer: bool,
     /// A connection that carries nothing. vLLM closes such a one only when it exits, which tells us so at once.
     sentinel: Option<Connection>,
@@ -31,8 +30,7 @@ pub(crate) struct DiscoveryTask {
 
 impl DiscoveryTask {
     pub(crate) fn new(shared: Arc<SharedMonitor>, client: EngineClient, look_for_tokenizer: bool) -> Self {
-        let from_settings = shared.current();
-        Self { shared, client, from_settings, look_for_tokenizer, sentinel: None, false_alarms: 0, has_warned: false }
+        Self { shared, client, look_for_tokenizer, sentinel: None, false_alarms: 0, has_warned: false }
     }
 
     pub(crate) async fn run(mut self) {
@@ -61,7 +59,8 @@ impl DiscoveryTask {
             let result = reply(monitor, now, id, &outcome)?;
             self.shared.snapshot.send_replace(match monitor.findings().filter(|_| result == CheckResult::Learned) {
                 Some(findings) => {
-                    Arc::new(self.from_settings.with_findings(findings, self.look_for_tokenizer, &self.client))
+                    let from_settings = self.shared.from_settings.borrow();
+                    Arc::new(from_settings.with_findings(findings, self.look_for_tokenizer, &self.client))
                 }
                 None => self.shared.current(),
             });

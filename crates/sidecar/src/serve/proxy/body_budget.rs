@@ -1,9 +1,9 @@
-//! The memory for bodies that are held whole so that their new length can be stated.
+//! The memory for bodies that are held whole: to state their new length, or to send them again.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-const BYTES_PER_BODY: usize = 4 << 20;
+pub(super) const BYTES_PER_BODY: usize = 4 << 20;
 const BYTES_IN_TOTAL: usize = 32 << 20;
 
 /// A body that gets no reservation is sent in chunks instead. Its accounting is the same.

@@ -9,7 +9,7 @@ use std::{io, mem};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, StatusCode};
 use tokio::task::coop;
-use toktally_core::{Ending, ResponsePlan};
+use toktally_core::{Ending, Exchange, ResponsePlan};
 use toktally_upstream::Connection;
 
 use super::context::Proxy;
@@ -188,7 +188,8 @@ impl Download {
             self.out.clear();
             if self.poll_step(cx).is_pending() {
                 let waits_for_engine = !self.metered.awaits_tokenizer() && coop::has_budget_remaining();
-                return if waits_for_engine { Poll::Ready(()) } else { Poll::Pending };
+                let is_generating = !self.metered.exchange().is_some_and(Exchange::awaits_usage);
+                return if waits_for_engine && is_generating { Poll::Ready(()) } else { Poll::Pending };
             }
         }
         Poll::Ready(())

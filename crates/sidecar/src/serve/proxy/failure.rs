@@ -19,7 +19,7 @@ pub(crate) enum Failure {
     IncompleteRequest,
     NotAPath,
     LeavesBasePath,
-    /// The core refuses it, under `strict`.
+    /// The core refuses it, under `strict` or `unknown_routes.refuse`.
     Refused(Refusal),
 }
 

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use http::request::Parts;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use tokio::task::JoinHandle;
 use toktally_core::{Ending, Exchange, ResponsePlan, Start, TextToCount};
 
@@ -16,7 +16,7 @@ use super::clock::{self, now};
 use super::context::Shared;
 use super::failure::Failure;
 use super::headers;
-use super::recorder::Recorder;
+use super::recorder::{PostProgress, Recorder, UnrecordedPost};
 use crate::serve::client::Client;
 use crate::serve::discovery::EngineSnapshot;
 use crate::serve::sinks::JournalWrite;
@@ -33,6 +33,7 @@ const ADDED_BYTES: usize = 512;
 pub(super) struct MeteredRequest {
     state: State,
     journal_write: Option<JournalWrite>,
+    unrecorded: Option<Box<UnrecordedPost>>,
 }
 
 #[derive(Default)]
@@ -66,16 +67,20 @@ struct Open {
 impl MeteredRequest {
     pub(super) fn begin(shared: &Arc<Shared>, head: &Parts, client: &Arc<Client>) -> Self {
         let (start, snapshot) = (clock::start(), shared.discovery.current());
-        let Some(exchange) = begin_exchange(&snapshot, start, head) else { return Self::default() };
+        let exchange = begin_exchange(&snapshot, start, head);
+        let is_unrecorded = head.method == Method::POST && !exchange.as_ref().is_some_and(Exchange::is_known_route);
+        let unrecorded = is_unrecorded.then(|| UnrecordedPost::new(shared, head.uri.path()));
+        let Some(exchange) = exchange else { return Self { state: State::Unmetered, journal_write: None, unrecorded } };
         let recorder = Recorder { shared: shared.clone(), client: client.clone(), stream: None };
         let open =
             Open { exchange, start, snapshot, recorder, counting: None, estimated: false, left_during_upload: false };
-        Self { state: State::Open(Box::new(open)), journal_write: None }
+        Self { state: State::Open(Box::new(open)), journal_write: None, unrecorded }
     }
 
     /// Waits for a discovery or for a tokenizer to load, if this request needs one, and begins again with the result.
     pub(super) async fn await_discovery(&mut self, head: &Parts) {
         if let State::Open(open) = &mut self.state
+            && open.exchange.is_known_route()
             && let Some(better) =
                 open.recorder.shared.discovery.await_discovery(&open.snapshot, open.exchange.api()).await
             && let Some(exchange) = begin_exchange(&better, open.start, head)
@@ -88,7 +93,8 @@ impl MeteredRequest {
         if let State::Open(open) = &self.state { Some(&open.exchange) } else { None }
     }
 
-    pub(super) fn refuse_if_strict(&self) -> Result<(), Failure> {
+    /// Fails if `strict` or `unknown_routes.refuse` does not let the request through.
+    pub(super) fn check_refusal(&self) -> Result<(), Failure> {
         self.exchange().and_then(Exchange::refusal).map_or(Ok(()), |refusal| Err(Failure::Refused(refusal)))
     }
 
@@ -104,8 +110,15 @@ impl MeteredRequest {
     }
 
     pub(super) fn request_sent(&mut self) {
+        self.advance_post(PostProgress::Sent);
         let State::Open(open) = &mut self.state else { return };
         open.exchange.request_sent(now());
+    }
+
+    /// Whether the engine's error may be about a field of ours. If so, the request must be sent again without them.
+    pub(super) fn retry_as_written(&mut self, status: StatusCode, error_body: &[u8]) -> bool {
+        let State::Open(open) = &mut self.state else { return false };
+        open.exchange.retry_as_written(status.as_u16(), error_body)
     }
 
     /// If the client left within its body, the record says `aborted`, whatever response follows.
@@ -116,6 +129,9 @@ impl MeteredRequest {
     }
 
     pub(super) fn response_head(&mut self, status: StatusCode, head: &HeaderMap) -> Option<ResponsePlan> {
+        if status.is_success() {
+            self.advance_post(PostProgress::Served);
+        }
         let State::Open(open) = &mut self.state else { return None };
         if open.left_during_upload {
             return None;
@@ -168,7 +184,8 @@ impl MeteredRequest {
         let Open { exchange, mut recorder, left_during_upload, .. } = *open;
         self.state = State::Finished(HeadEdits::of(&exchange));
         if let Some(finished) = exchange.finish(now(), if left_during_upload { Ending::ClientLeft } else { ending }) {
-            self.journal_write = recorder.record(&finished);
+            self.journal_write = recorder.record(finished);
+            self.advance_post(PostProgress::Recorded);
         }
     }
 
@@ -212,7 +229,14 @@ impl MeteredRequest {
         if open.exchange.is_answered()
             && let Some(finished) = open.exchange.finish_early(now)
         {
-            self.journal_write = open.recorder.record(&finished);
+            self.journal_write = open.recorder.record(finished);
+            self.advance_post(PostProgress::Recorded);
+        }
+    }
+
+    fn advance_post(&mut self, progress: PostProgress) {
+        if let Some(post) = &mut self.unrecorded {
+            post.progress = post.progress.max(progress);
         }
     }
 }
@@ -253,5 +277,5 @@ impl Open {
 
 fn begin_exchange(snapshot: &EngineSnapshot, start: Start, head: &Parts) -> Option<Exchange> {
     let path = head.uri.path_and_query()?.as_str();
-    snapshot.meter.begin(start, head.method.as_str(), path, |name| headers::text(&head.headers, name))
+    snapshot.meter.begin_any(start, head.method.as_str(), path, |name| headers::text(&head.headers, name))
 }

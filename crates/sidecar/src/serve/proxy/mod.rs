@@ -24,10 +24,12 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
+use toktally_core::Exchange;
 use toktally_upstream::{Connection, ResponseHead};
 
 pub(super) use self::bypass::SharedSocket;
@@ -38,6 +40,9 @@ use self::metered::MeteredRequest;
 use self::reply::Reply;
 use self::upload::Upload;
 use super::client::RequestGuard;
+
+/// How long an error's body is waited for, to see whether it names a field of ours.
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Answers one request. Only a request over HTTP/1.1 has a socket with which to `bypass` hyper.
 /// Metering begins before the future is polled, so that a request which is dropped at once has a record too.
@@ -53,7 +58,7 @@ pub(super) fn forward(
     let mut upload = Upload::new(body, proxy.shared.request_timeout);
     async move {
         metered.await_discovery(&head).await;
-        headers::add_own(&mut head.headers, &hop, metered.exchange().is_some());
+        headers::add_own(&mut head.headers, &hop, metered.exchange().is_some_and(Exchange::is_known_route));
         let sent = match guard.is_admitted() {
             true => send(&proxy, &head, hop.stated_length, &mut upload, &mut metered).await,
             false => Err(Failure::TooManyConnections),
@@ -76,7 +81,7 @@ pub(super) fn forward(
     }
 }
 
-/// Sends the request, on a pooled connection if there is one, and reads the response's head.
+/// Sends the request and reads the response's head. If the engine refuses a field of ours, it gets the client's own bytes.
 async fn send(
     proxy: &Proxy,
     head: &Parts,
@@ -91,6 +96,27 @@ async fn send(
         return Err(Failure::LeavesBasePath);
     }
     upload.prepare(&proxy.shared, head, stated_length, metered).await?;
+    loop {
+        let (mut connection, response) = send_once(proxy, head, upload, metered).await?;
+        if response.status.as_u16() < 400 || !upload.has_original() {
+            return Ok((connection, response));
+        }
+        let body = poll_fn(|cx| connection.poll_peek_body(cx, response.length));
+        let body = Box::pin(tokio::time::timeout(ERROR_BODY_TIMEOUT, body)).await.unwrap_or_default();
+        if !metered.retry_as_written(response.status, &body) {
+            return Ok((connection, response));
+        }
+        upload.restart_as_written(&proxy.shared, head);
+    }
+}
+
+/// Takes a pooled connection if there is one.
+async fn send_once(
+    proxy: &Proxy,
+    head: &Parts,
+    upload: &mut Upload,
+    metered: &mut MeteredRequest,
+) -> Result<(Connection, ResponseHead), Failure> {
     if let Some(mut connection) = proxy.pool.take() {
         match send_on(&mut connection, head, upload, metered).await {
             Err(Failure::Broken(_)) if upload.rewind() => {}

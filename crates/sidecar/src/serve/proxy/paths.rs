@@ -10,6 +10,12 @@ pub(super) fn has_parent_segment(path: &str) -> bool {
     twice.split(|byte| b"/\\;?#\0".contains(byte)).any(|segment| segment.trim_ascii() == b"..")
 }
 
+/// `path` with `*` for each segment that looks like an id, so that it can be a metric's label.
+pub(super) fn without_ids(path: &str) -> String {
+    let is_id = |segment: &str| segment.bytes().filter(u8::is_ascii_digit).count() > 2 || segment.len() > 32;
+    path.split('/').map(|segment| if is_id(segment) { "*" } else { segment }).collect::<Vec<_>>().join("/")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -22,5 +28,10 @@ mod tests {
         for path in ["/", "/./a", "//a", "/a..b", "/.../a", "/v1/models/org%2Fname..v2"] {
             assert!(!has_parent_segment(path), "{path}");
         }
+    }
+
+    #[test]
+    fn ids_are_left_out_of_a_label() {
+        assert_eq!(without_ids("/v1/responses/resp_8547f6e74a/cancel"), "/v1/responses/*/cancel");
     }
 }

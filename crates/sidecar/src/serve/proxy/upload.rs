@@ -15,7 +15,7 @@ use tokio::time::{Instant, Sleep};
 use toktally_core::Exchange;
 use toktally_upstream::{Length, Socket, write_headers};
 
-use super::body_budget::Reservation;
+use super::body_budget::{BYTES_PER_BODY, Reservation};
 use super::context::Shared;
 use super::failure::Failure;
 use super::headers;
@@ -52,6 +52,8 @@ pub(super) struct Upload {
     /// The request is a GET or the like, so `wire` is kept for a second try.
     repeatable: bool,
     reservation: Option<Reservation>,
+    /// The body as the client wrote it, kept while the engine may yet refuse a field of ours.
+    original: Option<(Vec<u8>, Reservation)>,
     deadline: Option<Instant>,
     /// Set only once the upload has had to wait, which most never do.
     timer: Option<Pin<Box<Sleep>>>,
@@ -68,6 +70,7 @@ impl Upload {
             progress: Progress::Untouched,
             repeatable: false,
             reservation: None,
+            original: None,
             deadline: Some(Instant::now() + timeout),
             timer: None,
         }
@@ -81,11 +84,14 @@ impl Upload {
         stated_length: bool,
         metered: &mut MeteredRequest,
     ) -> Result<(), Failure> {
-        metered.refuse_if_strict()?;
+        metered.check_refusal()?;
         let size =
             self.body.as_ref().and_then(|body| if body.is_end_stream() { Some(0) } else { body.size_hint().exact() });
         let rewrites = metered.exchange().is_some_and(Exchange::rewrites_request);
         let mut data = Vec::new();
+        if rewrites && size.is_none_or(|size| size <= BYTES_PER_BODY as u64) {
+            self.original = Some((Vec::new(), shared.body_budget.reserve()));
+        }
         let length = match size {
             Some(size) if size <= SMALL_BODY_BYTES || (rewrites && self.can_hold(shared, head, size)) => {
                 while self.body.is_some() {
@@ -100,13 +106,30 @@ impl Upload {
             Some(size) if !rewrites => Length::Exact(size),
             _ => Length::Chunked,
         };
-        self.chunked = length == Length::Chunked;
         self.repeatable = head.method.is_safe() && size == Some(0);
+        self.begin_wire(shared, head, length, &data);
+        Ok(())
+    }
+
+    /// Whether the whole of the client's own body is at hand for [`Self::restart_as_written`].
+    pub(super) fn has_original(&self) -> bool {
+        self.body.is_none() && self.original.is_some()
+    }
+
+    /// Readies the request for another connection, without our fields.
+    pub(super) fn restart_as_written(&mut self, shared: &Shared, head: &Parts) {
+        let Some((original, reservation)) = self.original.take() else { return };
+        (self.wire, self.written, self.progress) = (Vec::new(), 0, Progress::Untouched);
+        self.reservation = Some(reservation);
+        self.begin_wire(shared, head, Length::Exact(original.len() as u64), &original);
+    }
+
+    fn begin_wire(&mut self, shared: &Shared, head: &Parts, length: Length, data: &[u8]) {
+        self.chunked = length == Length::Chunked;
         self.wire.reserve(512 + data.len());
         let path = head.uri.path_and_query().map_or("/", |target| target.as_str());
         shared.upstream.url.write_head(&head.method, path, &head.headers, length, &mut self.wire);
-        self.frame(&data);
-        Ok(())
+        self.frame(data);
     }
 
     /// Audio is never held: an upload may be long, and the engine can read it as it comes.
@@ -167,7 +190,7 @@ impl Upload {
 
     /// `request_timeout` does not apply to a body that goes on while its response flows, such as live audio.
     pub(super) fn without_deadline(self) -> Self {
-        Self { deadline: None, timer: None, ..self }
+        Self { deadline: None, timer: None, original: None, ..self }
     }
 
     pub(super) fn discard_rest(self) {
@@ -189,6 +212,10 @@ impl Upload {
         };
         let more = match frame.transpose().or(Err(Failure::IncompleteRequest))?.map(|frame| frame.into_data()) {
             Some(Ok(bytes)) => {
+                self.original = self.original.take().and_then(|(mut original, mut room)| {
+                    room.grow_to(original.len() + bytes.len()).then(|| original.extend_from_slice(&bytes))?;
+                    Some((original, room))
+                });
                 metered.request_bytes(&bytes, data);
                 !body.is_end_stream()
             }
@@ -201,8 +228,9 @@ impl Upload {
         if !more {
             self.body = None;
             metered.request_end(data);
+            self.original.take_if(|_| !metered.exchange().is_some_and(Exchange::may_be_refused));
         }
-        Poll::Ready(metered.refuse_if_strict())
+        Poll::Ready(metered.check_refusal())
     }
 
     fn frame(&mut self, data: &[u8]) {

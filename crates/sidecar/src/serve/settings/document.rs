@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 /// The tables whose keys are people's own names, so that two spellings are two names.
 const TABLES_OF_NAMES: [&str; 6] = ["models", "prices", "names", "token_ids", "headers", "resource"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Document(pub(super) Map<String, Value>);
 
 impl Document {

@@ -2,8 +2,10 @@
 
 mod document;
 mod options;
+mod reloadable;
 mod values;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,7 +15,7 @@ use http::HeaderValue;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use toktally_core::{Pricing, Settings};
+use toktally_core::Settings;
 use toktally_ledger::fleet::FleetSettings;
 use toktally_ledger::{CommandSettings, LedgerSettings};
 use toktally_upstream::UpstreamUrl;
@@ -21,6 +23,7 @@ use toktally_upstream::UpstreamUrl;
 use self::document::Document;
 pub(crate) use self::options::Args;
 use self::options::SidecarOptions;
+pub(super) use self::reloadable::SettingsFile;
 pub(super) use self::values::{LogFormat, RecordsTarget};
 use crate::admin::Token;
 
@@ -64,19 +67,18 @@ pub(super) enum TokenizerSource {
 pub(super) struct LedgerConfig {
     pub(super) path: PathBuf,
     pub(super) settings: LedgerSettings,
-    pub(super) pricing: Pricing,
     pub(super) fleet: FleetSettings,
 }
 
 impl Args {
     /// The core's settings alone. This needs no upstream and opens nothing but the file.
     pub(crate) fn accounting(self) -> anyhow::Result<Settings> {
-        self.split().map(|(accounting, ..)| accounting)
+        let SettingsFile { args, at_start, .. } = SettingsFile::open(self)?;
+        args.split(at_start).map(|(accounting, ..)| accounting)
     }
 
     /// The core's settings, the rest of the file, and the flags that go over that rest.
-    fn split(self) -> anyhow::Result<(Settings, Map<String, Value>, SidecarOptions)> {
-        let mut document = self.config.as_deref().map(Document::read).transpose()?.unwrap_or_default();
+    fn split(self, mut document: Document) -> anyhow::Result<(Settings, Map<String, Value>, SidecarOptions)> {
         for line in self.set.iter().filter(|line| !line.trim().is_empty()) {
             document.set(line.trim())?;
         }
@@ -106,8 +108,22 @@ pub(crate) fn command_settings(path: &Path) -> anyhow::Result<CommandSettings> {
 }
 
 impl Config {
-    pub(super) fn load(args: Args) -> anyhow::Result<Self> {
-        let (accounting, mut host, flags) = args.split()?;
+    pub(super) fn load(args: Args) -> anyhow::Result<(Self, SettingsFile)> {
+        let file = SettingsFile::open(args)?;
+        Ok((Self::from_file(file.args.clone(), file.at_start.clone())?, file))
+    }
+
+    /// The settings with what may change taken from the file as it is now, and the changed keys that were not taken.
+    pub(super) fn reload(file: &SettingsFile) -> anyhow::Result<(Self, BTreeSet<String>)> {
+        let changed = Document::read(file.path()?)?;
+        // All of it must be valid, or a misspelt `[price.x]` would pass as a file without prices.
+        Self::from_file(file.args.clone(), changed.clone())?;
+        let (merged, ignored) = file.merge(changed);
+        Ok((Self::from_file(file.args.clone(), merged)?, ignored))
+    }
+
+    fn from_file(args: Args, document: Document) -> anyhow::Result<Self> {
+        let (accounting, mut host, flags) = args.split(document)?;
         let fleet = read(&FLEET_KEYS.into_iter().filter_map(|key| host.remove_entry(key)).collect())?;
         Self::fill(flags.or(read(&host)?), accounting, fleet)
     }
@@ -141,7 +157,6 @@ impl Config {
         };
         let settings = LedgerSettings { retention: given.retention.unwrap_or_default() };
         let bearer = given.upstream_api_key.filter(|key| !key.0.is_empty()).map(|key| format!("Bearer {}", key.0));
-        let pricing = accounting.pricing().clone();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             accounting,
@@ -166,7 +181,7 @@ impl Config {
             },
             restream: given.restream.is_some_and(|it| it.0),
             records: given.records.map(|it| it.0),
-            ledger: ledger_path.map(|path| LedgerConfig { path, settings, pricing, fleet }),
+            ledger: ledger_path.map(|path| LedgerConfig { path, settings, fleet }),
             log_level: given.log_level.map_or(tracing::Level::INFO, |it| it.0),
             log_format: given.log_format.map_or(LogFormat::Auto, |it| it.0),
             workers: given.workers.map_or(cores.min(MOST_DEFAULT_WORKERS), |it| it.0),

@@ -14,7 +14,7 @@ use super::values::{
     Url,
 };
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     pub(super) sidecar: SidecarOptions,
@@ -41,7 +41,7 @@ impl Args {
 /// Declares settings that are each a flag, a variable and a top-level key of the file.
 macro_rules! options {
     ($($(#[$meta:meta])* $name:ident: $kind:ident,)+) => {
-        #[derive(clap::Args, Deserialize, JsonSchema)]
+        #[derive(Clone, clap::Args, Deserialize, JsonSchema)]
         pub(super) struct SidecarOptions {
             $($(#[$meta])* pub(super) $name: Option<$kind>,)+
         }
@@ -128,7 +128,7 @@ options! {
 }
 
 // The core's most used settings. The core checks their values.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Accounting")]
 pub(super) struct AccountingFlags {
     /// auto, vllm or generic [default: auto]
