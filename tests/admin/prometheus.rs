@@ -46,7 +46,7 @@ fn shipping() -> String {
 
 #[test]
 fn promtool_finds_no_fault_and_the_manual_names_every_metric() {
-    let scene = Scene::start(&shipping());
+    let scene = Scene::start(&(shipping() + "budgets = [{ per = 'tenant', period = 'day', tokens = 1 }]"));
     exercise(&scene);
     assert_eq!(scene.wait_for_sum("toktally_audio_seconds_total", &[], 1.0), 3.0);
     let (text, file) = (scene.metrics(), scene.sidecar.folder().join("metrics.txt"));

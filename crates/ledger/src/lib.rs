@@ -9,6 +9,7 @@
 
 #![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a closed pipe")]
 
+pub mod budgets;
 mod commands;
 pub mod dashboard;
 mod error;
@@ -27,5 +28,5 @@ pub use commands::{Command, CommandSettings, run};
 pub use error::{Error, Result};
 pub use outbox::{Batch, Entry, Lag, Outbox};
 pub use settings::pseudonym_key::pseudonym_key;
-pub use settings::{LedgerSettings, Retention, default_path};
+pub use settings::{Entry as SettingsEntry, LedgerSettings, Retention, default_path};
 pub use writer::{Health, Writer};

@@ -115,6 +115,11 @@ impl Settings {
         self.models.iter().map(|(name, ..)| name.as_str())
     }
 
+    /// The keys that a record's `tags` can have.
+    pub fn tag_keys(&self) -> impl Iterator<Item = &str> {
+        self.attribution.tags.iter().map(|(key, _)| key.as_str())
+    }
+
     /// A user's name as records have it: an e-mail address in lower case, and under `user.hash` a pseudonym.
     /// `None` while [the key is lacking](Self::lacks_pseudonym_key).
     pub fn recorded_user(&self, name: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! The commands that read and fill a ledger.
 
+mod budgets;
 mod console;
 mod export;
 mod forget;
@@ -20,6 +21,8 @@ use self::options::LedgerOptions;
 pub enum Command {
     /// Show who used how much, how fast it was and what it cost
     Report(OnLedger<report::Args>),
+    /// Show how much of each budget is spent, and when it resets
+    Budgets(OnLedger<budgets::Args>),
     /// Write the ledger's records as JSON lines or CSV
     Export(OnLedger<export::Args>),
     /// Add records from --records files or Envoy's access logs to the ledger
@@ -50,6 +53,7 @@ pub fn run(command: Command, read_settings: fn(&Path) -> anyhow::Result<CommandS
     };
     let outcome = match command {
         Command::Report(OnLedger { options, args }) => report::run(args, &settings(options)?),
+        Command::Budgets(OnLedger { options, args }) => budgets::run(args, &settings(options)?),
         Command::Export(OnLedger { options, args }) => export::run(args, &settings(options)?),
         Command::Import(OnLedger { options, args }) => import::run(args, &settings(options)?),
         Command::Reconcile(OnLedger { options, args }) => reconcile::run(args, &settings(options)?),

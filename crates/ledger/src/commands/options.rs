@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 use toktally_core::Settings;
 
+use crate::budgets::Budgets;
 use crate::default_path;
 use crate::settings::pseudonym_key;
 
@@ -13,7 +14,7 @@ pub struct LedgerOptions {
     /// The ledger [default: toktally/ledger.db under XDG_DATA_HOME]
     #[arg(long, env = "TOKTALLY_LEDGER", value_name = "FILE")]
     pub(super) ledger: Option<PathBuf>,
-    /// The sidecar's settings file, for its `ledger`, `prices`, `currency` and `time_zone`
+    /// The sidecar's settings file, for its `ledger`, `prices`, `currency`, `time_zone` and `budgets`
     #[arg(long, env = "TOKTALLY_CONFIG", value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
 }
@@ -23,6 +24,7 @@ pub struct LedgerOptions {
 pub struct CommandSettings {
     pub ledger: Option<PathBuf>,
     pub accounting: Settings,
+    pub budgets: Budgets,
 }
 
 impl CommandSettings {

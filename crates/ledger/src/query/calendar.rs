@@ -130,7 +130,7 @@ fn aligned(time_us: i64, length_us: i64, offset_us: i64) -> Range<i64> {
 }
 
 /// RFC 3339 to the second, with the zone's offset.
-pub(super) fn show(time: Timestamp, zone: &TimeZone) -> String {
+pub(crate) fn show(time: Timestamp, zone: &TimeZone) -> String {
     let offset = zone.to_offset(time);
     if offset.is_zero() { format!("{time:.0}") } else { format!("{:.0}", time.display_with_offset(offset)) }
 }

@@ -6,6 +6,7 @@
 //! write the results. Every call blocks.
 
 mod aggregate;
+mod arrivals;
 mod calendar;
 mod figures;
 mod groups;
@@ -21,6 +22,8 @@ mod split;
 mod tests;
 mod totals;
 
+pub(crate) use arrivals::stored_after;
+pub(crate) use calendar::show as show_time;
 pub use calendar::{Period, Time, time_zone};
 pub use figures::{Cell, FIGURES, Figure, Sort};
 pub use groups::{Grouping, Row, Table};

@@ -1,10 +1,12 @@
 //! The settings that people write for the ledger.
 
+mod entry;
 pub(crate) mod pseudonym_key;
 mod retention;
 
 use std::path::PathBuf;
 
+pub use entry::Entry;
 pub use retention::Retention;
 
 use crate::{Error, Result};

@@ -11,6 +11,7 @@ use http::{Method, StatusCode};
 use http_body_util::Full;
 use tokio::sync::{Semaphore, watch};
 use toktally_core::Settings;
+use toktally_ledger::budgets::Tracker;
 use toktally_ledger::fleet::Shippers;
 use toktally_ledger::{Writer, dashboard};
 
@@ -38,6 +39,7 @@ pub(crate) struct Ledger {
     pub(crate) path: PathBuf,
     pub(crate) writer: Arc<Writer>,
     pub(crate) shippers: Arc<Shippers>,
+    pub(crate) budgets: Arc<Tracker>,
 }
 
 /// Shared by all connections, each of which calls `answer` for every request.
@@ -81,6 +83,7 @@ impl Routes {
             ready: self.is_ready(),
             ledger: ledger.map(|ledger| ledger.writer.health()),
             sinks: ledger.map(|ledger| ledger.shippers.health()).unwrap_or_default(),
+            budgets: ledger.and_then(|ledger| ledger.budgets.health()),
         };
         respond(StatusCode::OK, metrics::CONTENT_TYPE, self.admin.metrics.render(health))
     }

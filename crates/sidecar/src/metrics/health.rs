@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use toktally_ledger::budgets::TrackerHealth;
 use toktally_ledger::fleet::SinkHealth;
 
+use super::budgets;
 use super::exposition::{Family, Page};
 
 pub(crate) struct Health {
@@ -11,6 +13,8 @@ pub(crate) struct Health {
     /// None without a ledger.
     pub(crate) ledger: Option<toktally_ledger::Health>,
     pub(crate) sinks: Vec<SinkHealth>,
+    /// None without budgets.
+    pub(crate) budgets: Option<TrackerHealth>,
 }
 
 impl Health {
@@ -19,6 +23,9 @@ impl Health {
         page.gauge("toktally_ready", "1 when /ready answers 200")?.value(&[], self.ready.into())?;
         if let Some(ledger) = &self.ledger {
             write_ledger(page, ledger)?;
+        }
+        if let Some(health) = &self.budgets {
+            budgets::write(page, health)?;
         }
         if self.sinks.is_empty() { Ok(()) } else { write_sinks(page, &self.sinks) }
     }

@@ -3,6 +3,7 @@
 //! A request takes one lock, once, when it ends, and allocates only for a series that is new. A stream keeps its
 //! gaps to itself until then. A scrape copies the totals and formats them outside the lock.
 
+mod budgets;
 mod exposition;
 mod health;
 mod histogram;

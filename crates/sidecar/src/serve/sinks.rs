@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::Context as _;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Sleep;
-use toktally_core::{Finished, Pricing, Record, Settings};
+use toktally_core::{Finished, Record, Settings};
 use toktally_ledger::Writer;
+use toktally_ledger::budgets::{Budgets, Tracker};
 use toktally_ledger::fleet::Shippers;
 
 use super::records::RecordsFile;
@@ -39,16 +40,18 @@ impl Sinks {
         Ok(Self {
             metrics,
             records: config.records.as_ref().map(RecordsFile::open).transpose()?,
-            ledger: config.ledger.as_ref().map(|ledger| open_ledger(ledger, settings.pricing())).transpose()?,
+            ledger: config.ledger.as_ref().map(|ledger| open_ledger(ledger, config)).transpose()?,
             settings: watch::Sender::new(Arc::new(settings.clone())),
             default_instance: format!("{}:{}", host.nodename().to_string_lossy(), config.upstream.port()),
         })
     }
 
-    pub(super) fn set_settings(&self, settings: Settings) {
+    /// Blocks while the ledger is read for the budgets.
+    pub(super) fn set_settings(&self, settings: Settings, budgets: Budgets) {
         self.metrics.set_currency(settings.pricing().currency());
         if let Some(ledger) = &self.ledger {
             ledger.shippers.set_pricing(settings.pricing());
+            ledger.budgets.set(budgets, &settings);
         }
         self.settings.send_replace(Arc::new(settings));
     }
@@ -59,7 +62,10 @@ impl Sinks {
         let record = &finished.record;
         let cost = self.settings.borrow().pricing().cost(record);
         self.metrics.observe(&finished, cost, stream);
-        let write = self.ledger.as_ref().map(|ledger| JournalWrite::start(&ledger.writer, record));
+        let write = self.ledger.as_ref().map(|ledger| {
+            ledger.budgets.add(record);
+            JournalWrite::start(&ledger.writer, record)
+        });
         if let Some(records) = &self.records {
             records.append(record);
         }
@@ -110,9 +116,12 @@ impl JournalWrite {
 
 fn open_ledger(
     LedgerConfig { path, settings, fleet }: &LedgerConfig,
-    pricing: &Pricing,
+    config: &Config,
 ) -> anyhow::Result<admin::Ledger> {
     let writer = Writer::open(path, settings, &fleet.sink_names()).with_context(|| format!("ledger = {path:?}"))?;
-    let shippers = Shippers::start(path, fleet, pricing).context("cannot start shipping records")?;
-    Ok(admin::Ledger { path: path.clone(), writer: writer.into(), shippers: shippers.into() })
+    let shippers =
+        Shippers::start(path, fleet, config.accounting.pricing()).context("cannot start shipping records")?;
+    let budgets = Tracker::start(path)?;
+    budgets.set(config.budgets.clone(), &config.accounting);
+    Ok(admin::Ledger { path: path.clone(), writer: writer.into(), shippers: shippers.into(), budgets: budgets.into() })
 }

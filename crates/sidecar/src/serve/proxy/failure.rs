@@ -5,7 +5,7 @@ use std::io;
 use http::StatusCode;
 use rustix::io::Errno;
 use serde_json::json;
-use toktally_core::Refusal;
+use toktally_core::{Api, Refusal};
 
 pub(crate) enum Failure {
     /// The request cannot have reached the engine.
@@ -21,6 +21,8 @@ pub(crate) enum Failure {
     LeavesBasePath,
     /// The core refuses it, under `strict` or `unknown_routes.refuse`.
     Refused(Refusal),
+    /// A budget refuses it, with this message.
+    OverBudget(Api, String),
 }
 
 impl Failure {
@@ -29,6 +31,7 @@ impl Failure {
         let status = |code| StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_REQUEST);
         let (code, message) = match self {
             Self::Refused(refusal) => return (status(refusal.status), refusal.body),
+            Self::OverBudget(api, message) => return (StatusCode::TOO_MANY_REQUESTS, over_budget(api, &message)),
             Self::Unreachable(error) if is_out_of_descriptors(&error) => return Self::OutOfDescriptors.into_answer(),
             Self::Unreachable(error) => (502, format!("cannot reach the engine: {}", cause(&error))),
             Self::Broken(error) => (502, format!("got no usable response from the engine: {error}")),
@@ -43,6 +46,16 @@ impl Failure {
         let error = json!({"message": format!("toktally {message}"), "type": kind, "param": null, "code": code});
         (status(code), json!({ "error": error }).to_string())
     }
+}
+
+/// In the types by which each API's clients tell a spent budget from a rate limit.
+fn over_budget(api: Api, message: &str) -> String {
+    let kind = "insufficient_quota";
+    match api {
+        Api::Messages => json!({"type": "error", "error": {"type": "billing_error", "message": message}}),
+        _ => json!({"error": {"message": message, "type": kind, "param": null, "code": kind}}),
+    }
+    .to_string()
 }
 
 /// The system's errors name no address, but those of TLS and of the resolver may.

@@ -62,6 +62,8 @@ struct Open {
     /// The text of a response without usage is counted once at most.
     estimated: bool,
     left_during_upload: bool,
+    /// The budgets have been asked, or the engine has begun to answer. A request under way is never cut.
+    is_under_way: bool,
 }
 
 impl MeteredRequest {
@@ -72,8 +74,16 @@ impl MeteredRequest {
         let unrecorded = is_unrecorded.then(|| UnrecordedPost::new(shared, head.uri.path()));
         let Some(exchange) = exchange else { return Self { state: State::Unmetered, journal_write: None, unrecorded } };
         let recorder = Recorder { shared: shared.clone(), client: client.clone(), stream: None };
-        let open =
-            Open { exchange, start, snapshot, recorder, counting: None, estimated: false, left_during_upload: false };
+        let open = Open {
+            exchange,
+            start,
+            snapshot,
+            recorder,
+            counting: None,
+            estimated: false,
+            left_during_upload: false,
+            is_under_way: false,
+        };
         Self { state: State::Open(Box::new(open)), journal_write: None, unrecorded }
     }
 
@@ -96,6 +106,20 @@ impl MeteredRequest {
     /// Fails if `strict` or `unknown_routes.refuse` does not let the request through.
     pub(super) fn check_refusal(&self) -> Result<(), Failure> {
         self.exchange().and_then(Exchange::refusal).map_or(Ok(()), |refusal| Err(Failure::Refused(refusal)))
+    }
+
+    /// Fails if a budget refuses the request. Its names may be anywhere in its body, so ask once all of that has been
+    /// read, and before the last piece is passed on.
+    pub(super) fn check_budgets(&mut self) -> Result<(), Failure> {
+        if let State::Open(open) = &mut self.state
+            && !mem::replace(&mut open.is_under_way, true)
+            && let Some(ledger) = &open.recorder.shared.sinks.ledger
+            && let Some(request) = open.exchange.record_so_far().filter(|_| open.exchange.is_known_route())
+            && let Some(message) = ledger.budgets.refusal(request)
+        {
+            return Err(Failure::OverBudget(open.exchange.api(), message));
+        }
+        Ok(())
     }
 
     pub(super) fn request_bytes(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
@@ -136,6 +160,7 @@ impl MeteredRequest {
         if open.left_during_upload {
             return None;
         }
+        open.is_under_way = true;
         let plan = open.exchange.response_head(now(), status.as_u16(), |name| headers::text(head, name));
         if headers::is_event_stream(head) && status.is_success() && !plan.assembles {
             open.recorder.stream = Some(open.recorder.shared.sinks.metrics.stream());

@@ -97,6 +97,10 @@ pub(super) async fn from_failure(
     if matches!(failure, Failure::RequestTimeout) && guard.is_http1() {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
+    // Or the official clients would send it twice more.
+    if matches!(failure, Failure::OverBudget(..)) {
+        headers.insert("x-should-retry", HeaderValue::from_static("false"));
+    }
     let (status, body) = failure.into_answer();
     if status == StatusCode::SERVICE_UNAVAILABLE {
         headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));

@@ -230,7 +230,10 @@ impl Upload {
             metered.request_end(data);
             self.original.take_if(|_| !metered.exchange().is_some_and(Exchange::may_be_refused));
         }
-        Poll::Ready(metered.check_refusal())
+        metered.check_refusal()?;
+        // Over HTTP/2, the last byte can come before the end of the stream.
+        let has_last_byte = self.body.as_ref().is_none_or(|body| body.size_hint().exact() == Some(0));
+        Poll::Ready(if has_last_byte { metered.check_budgets() } else { Ok(()) })
     }
 
     fn frame(&mut self, data: &[u8]) {

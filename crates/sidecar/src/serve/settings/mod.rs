@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use toktally_core::Settings;
+use toktally_ledger::budgets::Budgets;
 use toktally_ledger::fleet::FleetSettings;
 use toktally_ledger::{CommandSettings, LedgerSettings};
 use toktally_upstream::UpstreamUrl;
@@ -35,6 +36,7 @@ const FLEET_KEYS: [&str; 3] = ["clickhouse", "otlp", "otlp_traces"];
 /// The sidecar's settings, with every default filled in.
 pub(super) struct Config {
     pub(super) accounting: Settings,
+    pub(super) budgets: Budgets,
     pub(super) upstream: UpstreamUrl,
     pub(super) upstream_ca: Option<PathBuf>,
     pub(super) upstream_authorization: Option<HeaderValue>,
@@ -92,7 +94,7 @@ impl Args {
 
 /// Refuses unknown keys, and gives the core's settings and the rest of the file.
 fn split(document: Document) -> anyhow::Result<(Settings, Map<String, Value>)> {
-    let host_keys = [SidecarOptions::KEYS, &FLEET_KEYS].concat();
+    let host_keys = [SidecarOptions::KEYS, &FLEET_KEYS, &["budgets"]].concat();
     Ok(Settings::split(Value::Object(document.0), &host_keys)?)
 }
 
@@ -102,8 +104,10 @@ pub(crate) fn command_settings(path: &Path) -> anyhow::Result<CommandSettings> {
     struct LedgerKey {
         ledger: Option<PathBuf>,
     }
-    let settings = split(Document::read(path)?)
-        .and_then(|(accounting, host)| Ok(CommandSettings { ledger: read::<LedgerKey>(&host)?.ledger, accounting }));
+    let settings = split(Document::read(path)?).and_then(|(accounting, host)| {
+        let budgets = Budgets::read(host.get("budgets"), &accounting).map_err(anyhow::Error::msg)?;
+        Ok(CommandSettings { ledger: read::<LedgerKey>(&host)?.ledger, accounting, budgets })
+    });
     settings.with_context(|| path.display().to_string())
 }
 
@@ -125,10 +129,16 @@ impl Config {
     fn from_file(args: Args, document: Document) -> anyhow::Result<Self> {
         let (accounting, mut host, flags) = args.split(document)?;
         let fleet = read(&FLEET_KEYS.into_iter().filter_map(|key| host.remove_entry(key)).collect())?;
-        Self::fill(flags.or(read(&host)?), accounting, fleet)
+        let budgets = Budgets::read(host.remove("budgets").as_ref(), &accounting).map_err(anyhow::Error::msg)?;
+        Self::fill(flags.or(read(&host)?), accounting, fleet, budgets)
     }
 
-    fn fill(given: SidecarOptions, accounting: Settings, fleet: FleetSettings) -> anyhow::Result<Self> {
+    fn fill(
+        given: SidecarOptions,
+        accounting: Settings,
+        fleet: FleetSettings,
+        budgets: Budgets,
+    ) -> anyhow::Result<Self> {
         let upstream = given.upstream.map(|url| url.0).context(
             "no engine is named: give --upstream URL, TOKTALLY_UPSTREAM or `upstream` in the file, \
              such as http://127.0.0.1:8000",
@@ -156,10 +166,16 @@ impl Config {
             None => anyhow::bail!("user.hash: with no ledger to keep a key beside, give one in user.hash_key"),
         };
         let settings = LedgerSettings { retention: given.retention.unwrap_or_default() };
+        anyhow::ensure!(
+            ledger_path.is_some() || budgets.is_empty(),
+            "ledger = \"none\": budgets take their spending from the ledger, so name a file for it"
+        );
+        budgets.check_retention(&settings.retention).map_err(anyhow::Error::msg)?;
         let bearer = given.upstream_api_key.filter(|key| !key.0.is_empty()).map(|key| format!("Bearer {}", key.0));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             accounting,
+            budgets,
             upstream,
             upstream_ca: given.upstream_ca,
             upstream_authorization: bearer
@@ -213,7 +229,7 @@ fn read<T: DeserializeOwned>(table: &Map<String, Value>) -> anyhow::Result<T> {
 pub(crate) fn schema() -> Value {
     let mut generator = schemars::SchemaGenerator::default();
     let parts = [Settings::json_schema, SidecarOptions::json_schema, FleetSettings::json_schema];
-    let mut properties = Map::new();
+    let mut properties = Map::from_iter([("budgets".to_owned(), Budgets::schema())]);
     for part in parts {
         if let Some(Value::Object(own)) = part(&mut generator).remove("properties") {
             properties.extend(own);

@@ -1,0 +1,154 @@
+//! Where everyone stands, as a table, CSV or JSON.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde_json::{Map, Value, json};
+use toktally_core::{Money, Settings};
+
+use super::balances::{Balances, MAX_NAMES};
+use super::rules::{Action, Budget, Budgets, NAMELESS, Unit};
+use crate::Result;
+use crate::query::{Key, NO_NAME, Snapshot};
+use crate::spreadsheet::CsvWriter;
+use crate::store::now_us;
+use crate::text::{count, money, percent, printable};
+
+/// The names in CSV and JSON, with their JSON types. A new one goes at the end, and none is changed or removed.
+pub(crate) const COLUMNS: [(&str, &str); 11] = [
+    ("per", "string"),
+    ("name", "string"),
+    ("period", "string"),
+    ("unit", "string"),
+    ("limit", "string"),
+    ("spent", "string"),
+    ("used", "number"),
+    ("action", "string"),
+    ("exhausted", "boolean"),
+    ("since", "string"),
+    ("resets", "string"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(crate) enum StandingsFormat {
+    Table,
+    Csv,
+    Json,
+}
+
+/// Made by `read`, and then written with `write`.
+pub(crate) struct Standings(Balances);
+
+/// One name under one budget.
+struct Standing<'a> {
+    budget: &'a Budget,
+    name: &'a str,
+    spent: u128,
+    since: String,
+    resets: String,
+}
+
+impl Standings {
+    pub(crate) fn read(snapshot: &Snapshot, budgets: &Budgets, settings: &Settings) -> Result<Self> {
+        Balances::new(budgets, settings, now_us()).read(snapshot).map(Self)
+    }
+
+    pub(crate) fn write(&self, format: StandingsFormat, out: &mut dyn Write) -> io::Result<()> {
+        match format {
+            StandingsFormat::Table => self.table(out),
+            StandingsFormat::Csv => {
+                let mut csv = CsvWriter::new(out);
+                csv.row(COLUMNS.map(|(name, _)| name))?;
+                let text = |cell| match cell {
+                    Value::String(text) => text,
+                    Value::Null => String::new(),
+                    other => other.to_string(),
+                };
+                self.rows().try_for_each(|row| csv.row(row.cells().map(text)))?;
+                csv.finish()
+            }
+            StandingsFormat::Json => {
+                let names = || COLUMNS.iter().map(|(name, _)| (*name).to_owned());
+                let rows: Vec<Map<_, _>> = self.rows().map(|row| names().zip(row.cells()).collect()).collect();
+                let (currency, truncated) = (self.0.pricing.currency(), self.0.is_full());
+                writeln!(out, "{:#}", json!({"currency": currency, "budgets": rows, "truncated": truncated}))
+            }
+        }
+    }
+
+    /// In the order of the budgets, and under each with the largest spending first.
+    fn rows(&self) -> impl Iterator<Item = Standing<'_>> {
+        let accounts = self.0.accounts.iter();
+        let mut entries: Vec<_> =
+            accounts.flat_map(|account| account.entries().map(move |entry| (entry, &account.range_us))).collect();
+        entries.sort_unstable_by_key(|&((place, name, spent), _)| (place, Reverse(spent), name));
+        entries.into_iter().map(|((place, name, spent), range)| {
+            let (since, resets) = (self.0.show(range.start), self.0.show(range.end));
+            Standing { budget: &self.0.budgets[place], name, spent, since, resets }
+        })
+    }
+
+    fn table(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut table = Table::new();
+        table.load_preset(presets::NOTHING);
+        table.set_header(["Per", "Name", "Period", "Spent", "Limit", "Unit", "Used", "State", "Resets"]);
+        table.add_rows(self.rows().map(|row| row.for_people(self.0.pricing.currency())));
+        if table.is_empty() {
+            return writeln!(out, "Nothing has been spent under any budget in its current period.");
+        }
+        for (_, column) in table.column_iter_mut().enumerate().filter(|(place, _)| [3, 4, 6].contains(place)) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+        writeln!(out, "{}\n\nSpending includes estimates.", table.trim_fmt())?;
+        if self.0.is_full() {
+            writeln!(out, "A budget follows only the {} names that have spent most.", count(MAX_NAMES as u64))?;
+        }
+        Ok(())
+    }
+}
+
+impl Standing<'_> {
+    /// In the order of [`COLUMNS`]. Amounts are text, because most readers turn a JSON number into a float.
+    fn cells(self) -> [Value; COLUMNS.len()] {
+        let Self { budget, name, spent, since, resets } = self;
+        let exact = |amount| {
+            if budget.unit == Unit::Cost { Money::from_femtos(amount).to_string() } else { format!("{amount}") }
+        };
+        [
+            budget.per.to_string().into(),
+            Some(name).filter(|name| *name != NAMELESS).into(),
+            Key::Period(budget.period).to_string().into(),
+            budget.unit.word().into(),
+            exact(budget.limit).into(),
+            exact(spent).into(),
+            ((budget.share(spent) * 1e6).round() / 1e6).into(),
+            budget.action.word().into(),
+            (spent >= budget.limit).into(),
+            since.into(),
+            resets.into(),
+        ]
+    }
+
+    fn for_people(self, currency: Option<&str>) -> [String; 9] {
+        let Self { budget, name, spent, resets, .. } = self;
+        let shown =
+            |amount| if budget.unit == Unit::Cost { money(Some(Money::from_femtos(amount))) } else { count(amount) };
+        let state = match budget.action {
+            _ if spent < budget.limit => "within",
+            Action::Warn => "over",
+            Action::Refuse => "refused",
+        };
+        [
+            printable(&budget.per.to_string()),
+            printable(if name == NAMELESS { NO_NAME } else { name }),
+            Key::Period(budget.period).to_string(),
+            shown(spent),
+            shown(budget.limit),
+            currency.filter(|_| budget.unit == Unit::Cost).unwrap_or(budget.unit.word()).to_owned(),
+            percent(Some(budget.share(spent))),
+            state.to_owned(),
+            resets,
+        ]
+    }
+}
