@@ -1,6 +1,7 @@
 //! Tests of the built program: the admin port, its metrics, shipping to a fleet's stores, and `doctor`.
 
 mod access;
+mod api;
 mod budgets;
 mod doctor;
 #[path = "../../crates/xtask/src/outage_drill/drill.rs"]

@@ -25,6 +25,8 @@ pub enum Error {
     Database(rusqlite::Error),
     #[error("the ledger's index is damaged; run `toktally rebuild`")]
     DamagedIndex,
+    #[error("this report has too many rows for a sidecar to hold; narrow it, give a `top`, or use `toktally report`")]
+    TooManyRows,
 }
 
 impl Error {

@@ -9,6 +9,7 @@
 
 #![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a closed pipe")]
 
+pub mod api;
 pub mod budgets;
 mod commands;
 pub mod dashboard;

@@ -5,8 +5,8 @@ use toktally_core::{CachedSource, Outcome, PriceHistory, Pricing, ReasoningSourc
 use super::groups::{Grouping, Groups, Table};
 use super::selection::Selection;
 use super::snapshot::Snapshot;
-use crate::Result;
 use crate::store::index::{Column, Segment};
+use crate::{Error, Result};
 
 impl Snapshot {
     /// A table for each grouping, from one scan of the selected records.
@@ -22,6 +22,9 @@ impl Snapshot {
             for extent in self.candidates(selection)? {
                 if let Some((segment, rows)) = self.select(selection, extent)? {
                     add_rows(&segment, &rows, pricing, &mut unfinished)?;
+                }
+                if self.is_bounded && unfinished.iter().any(|groups| groups.is_large()) {
+                    return Err(Error::TooManyRows);
                 }
             }
             unfinished.retain_mut(|groups| groups.needs_another_scan());

@@ -76,6 +76,16 @@ impl Snapshot {
         }
     }
 
+    /// The time of the oldest record.
+    pub fn start(&self) -> Result<Option<Timestamp>> {
+        let mut start = None;
+        self.records(&Selection::default(), Order::OldestFirst, |stored| -> Result<_> {
+            start = Timestamp::from_microsecond(stored.time_us).ok();
+            Ok(ControlFlow::Break(()))
+        })?;
+        Ok(start)
+    }
+
     /// Up to `limit` of the selected records, newest first, starting after `after`.
     pub fn page(&self, selection: &Selection, after: Option<&Cursor>, limit: usize) -> Result<Page> {
         let end = after.and_then(|after| Timestamp::from_microsecond(after.time_us.saturating_add(1)).ok());

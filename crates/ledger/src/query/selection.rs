@@ -43,8 +43,7 @@ impl Default for Selection {
 }
 
 impl Selection {
-    /// Adds a value as a person typed it. Values of one key are alternatives. To confine a viewer to a tenant, push a
-    /// [`Filter`] after these instead: nothing can widen it, and its name is taken as it is.
+    /// Adds a value as a person typed it. Values of one key are alternatives.
     pub fn add_typed(&mut self, key: Key, typed: &str, excludes: bool) -> Result<(), String> {
         let mut values = vec![Some(if typed == NO_NAME { typed.to_owned() } else { stored_form(&key, typed)? })];
         values.extend((typed == NO_NAME).then_some(None));
@@ -83,10 +82,10 @@ impl Selection {
         self.since.map_or(i64::MIN, Timestamp::as_microsecond)..self.until.map_or(i64::MAX, Timestamp::as_microsecond)
     }
 
-    /// The rows of a segment that are in the range and pass the filters. The id is left to the caller.
-    pub(super) fn rows(&self, segment: &Segment<'_>) -> Result<Vec<usize>> {
+    /// The rows of a segment that are in the range and pass the filters, and `also`. The id is left to the caller.
+    pub(super) fn rows(&self, segment: &Segment<'_>, also: Option<&Filter>) -> Result<Vec<usize>> {
         let mut rows: Vec<usize> = (0..segment.extent.records).collect();
-        for Filter { key, values, excludes } in &self.filters {
+        for Filter { key, values, excludes } in also.into_iter().chain(&self.filters) {
             // No record has a period for a name.
             let Some(names) = key.names(segment)? else { return Ok(Vec::new()) };
             let is_listed = |name: Option<&str>| values.iter().any(|value| value.as_deref() == name);

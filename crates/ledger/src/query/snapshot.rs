@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use jiff::Timestamp;
 use rusqlite::Connection;
 
 use super::key::Key;
-use super::selection::Selection;
+use super::selection::{Filter, Selection};
 use crate::store::index::{self, Extent, Segment};
 use crate::store::open;
 use crate::store::rows::{self, COLUMNS, Inserter};
@@ -19,6 +18,10 @@ pub struct Snapshot {
     pub(super) db: Connection,
     /// Together they hold each record once.
     extents: Vec<Extent>,
+    /// Set for a viewer. Every query goes through `select`, which applies it.
+    only_tenant: Option<Filter>,
+    /// Whether a query is refused before it takes much memory.
+    pub(super) is_bounded: bool,
 }
 
 impl Snapshot {
@@ -56,12 +59,14 @@ impl Snapshot {
             rows::missing_fields(&db)?.iter().map(|field| format!(", NULL AS {}", field.name)).collect();
         db.execute_batch(&format!("CREATE TEMP VIEW records AS SELECT *{nulls} FROM main.records"))?;
         let extents = [index::extents(&db, "records", built)?, index::extents(&db, "pending", 0)?].concat();
-        Ok(Self { db, extents })
+        Ok(Self { db, extents, only_tenant: None, is_bounded: false })
     }
 
-    /// The time of the oldest record.
-    pub fn start(&self) -> Option<Timestamp> {
-        Timestamp::from_microsecond(self.extents.iter().map(|extent| extent.first_us).min()?).ok()
+    /// For a caller of the admin port, whose queries run in the process that carries the traffic. With a `tenant`, the
+    /// snapshot has that tenant's records and no others, whatever is asked of it.
+    pub(crate) fn open_for_caller(path: &Path, tenant: Option<&str>) -> Result<Self> {
+        let only = |name: &str| Filter { key: Key::Field("tenant"), values: vec![Some(name.into())], excludes: false };
+        Ok(Self { only_tenant: tenant.map(only), is_bounded: true, ..Self::open(path)? })
     }
 
     /// How many records the index does not cover. A query reads those some twenty times slower.
@@ -97,7 +102,7 @@ impl Snapshot {
             return Ok(None);
         }
         let segment = Segment::open(&self.db, extent)?;
-        let mut rows = selection.rows(&segment)?;
+        let mut rows = selection.rows(&segment, self.only_tenant.as_ref())?;
         if let Some(with_id) = with_id {
             let seq = segment.seqs()?;
             rows.retain(|&row| with_id.contains(&seq(row)));

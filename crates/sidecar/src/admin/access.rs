@@ -1,52 +1,17 @@
 //! Who may read usage data.
 
 use std::net::IpAddr;
-use std::str::FromStr;
-use std::{fmt, str};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use http::StatusCode;
 use http::header::{AUTHORIZATION, HOST};
 use http::request::Parts;
 use http::uri::Authority;
-use subtle::ConstantTimeEq;
 
-/// The secret that opens the dashboard and the metrics.
-#[derive(Clone)]
-pub(crate) struct Token(String);
+use super::response::Problem;
+use super::token::Token;
+use super::viewers::Viewers;
 
-impl FromStr for Token {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // A secret read from a file often ends in a newline, which no header could carry.
-        match text.trim() {
-            "" => Err("the admin token is empty; give a long random one, or none"),
-            token if token.contains(char::is_control) => Err("the admin token has a line break or a control character"),
-            token => Ok(Self(token.to_owned())),
-        }
-    }
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("Token(..)")
-    }
-}
-
-impl Token {
-    /// As a bearer token, or as the password of any user, which is how a browser can give it.
-    fn is_in(&self, authorization: &[u8]) -> Option<bool> {
-        let (scheme, credentials) = str::from_utf8(authorization).ok()?.split_once(' ')?;
-        let given = match scheme.to_ascii_lowercase().as_str() {
-            "bearer" => credentials.trim().as_bytes().to_vec(),
-            "basic" => STANDARD.decode(credentials.trim()).ok()?.splitn(2, |byte| *byte == b':').nth(1)?.to_vec(),
-            _ => return None,
-        };
-        Some(given.ct_eq(self.0.as_bytes()).into())
-    }
-}
-
+/// How the administrator is known.
 pub(super) enum Access {
     Token(Token),
     /// Only this machine can connect, but any web page that it shows could point its own name here.
@@ -56,8 +21,16 @@ pub(super) enum Access {
 }
 
 #[derive(Debug, PartialEq)]
+pub(super) enum Caller {
+    Admin,
+    /// Of this tenant.
+    Viewer(String),
+}
+
+#[derive(Debug, PartialEq)]
 pub(super) enum Denial {
     WrongToken,
+    OnlyViewers,
     ForeignHost,
     NoTokenSet,
 }
@@ -71,15 +44,46 @@ impl Access {
         }
     }
 
-    pub(super) fn check(&self, request: &Parts) -> Result<(), Denial> {
+    pub(super) fn check(&self, request: &Parts, viewers: &Viewers) -> Result<Caller, Denial> {
         let header = |name| request.headers.get(name).map(http::HeaderValue::as_bytes);
+        let given = header(AUTHORIZATION).and_then(Token::from_authorization);
+        if let Some(tenant) = given.as_ref().and_then(|token| viewers.tenant_of(token)) {
+            return Ok(Caller::Viewer(tenant.to_owned()));
+        }
         match self {
-            Self::Token(token) if header(AUTHORIZATION).and_then(|value| token.is_in(value)) == Some(true) => Ok(()),
+            Self::Token(token) if given.as_ref() == Some(token) => Ok(Caller::Admin),
             Self::Token(_) => Err(Denial::WrongToken),
-            Self::Loopback if header(HOST).is_some_and(names_loopback) => Ok(()),
+            // Or a viewer would see everything by leaving the token out.
+            _ if !viewers.is_empty() => Err(Denial::OnlyViewers),
+            Self::Loopback if header(HOST).is_some_and(names_loopback) => Ok(Caller::Admin),
             Self::Loopback => Err(Denial::ForeignHost),
             Self::Closed => Err(Denial::NoTokenSet),
         }
+    }
+}
+
+impl Caller {
+    /// The only tenant that the caller may see, if there is such a limit.
+    pub(super) fn tenant(&self) -> Option<&str> {
+        if let Self::Viewer(tenant) = self { Some(tenant) } else { None }
+    }
+}
+
+impl From<Denial> for Problem {
+    fn from(denial: Denial) -> Self {
+        let (unauthorized, forbidden) = (StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN);
+        let (status, message) = match denial {
+            Denial::WrongToken => (unauthorized, "give your token as a bearer token, or as the password of any user"),
+            Denial::OnlyViewers => {
+                (unauthorized, "give a viewer's token; with [[viewers]], all else needs --admin-token")
+            }
+            Denial::ForeignHost => (
+                forbidden,
+                "the Host header must be localhost or a loopback address; for any other name, set --admin-token",
+            ),
+            Denial::NoTokenSet => (forbidden, "the admin port is not on loopback, so usage data needs --admin-token"),
+        };
+        Self::new(status, message)
     }
 }
 
@@ -96,17 +100,21 @@ fn is_loopback(address: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+
     use super::*;
 
-    fn check(access: &Access, name: &str, value: &str) -> Result<(), Denial> {
-        access.check(&http::Request::builder().header(name, value).body(()).unwrap().into_parts().0)
+    fn check(access: &Access, name: &str, value: &str) -> Result<Caller, Denial> {
+        access
+            .check(&http::Request::builder().header(name, value).body(()).unwrap().into_parts().0, &Viewers::default())
     }
 
     #[test]
     fn loopback_answers_only_to_its_own_names() {
         let access = Access::new(None, "127.0.0.1".parse().ok());
         for host in ["localhost", "LOCALHOST:9464", "127.0.0.1:9464", "127.1.2.3", "[::1]:9464"] {
-            assert_eq!(check(&access, "host", host), Ok(()), "{host}");
+            assert_eq!(check(&access, "host", host), Ok(Caller::Admin), "{host}");
         }
         for host in ["example.com", "localhost.example.com", "127.0.0.1.example.com:9464", "localhost@example.com", ""]
         {
@@ -129,7 +137,7 @@ mod tests {
         let basic = |pair: &str| format!("Basic {}", STANDARD.encode(pair));
         for right in ["Bearer se:cret".to_owned(), "bearer  se:cret".to_owned(), basic(":se:cret"), basic("me:se:cret")]
         {
-            assert_eq!(check(&access, "authorization", &right), Ok(()), "{right}");
+            assert_eq!(check(&access, "authorization", &right), Ok(Caller::Admin), "{right}");
         }
         for wrong in ["Bearer se:cre", "Bearer se:crets", "Bearer ", "se:cret", "Basic !", &basic("se:cret")] {
             assert_eq!(check(&access, "authorization", wrong), Err(Denial::WrongToken), "{wrong}");

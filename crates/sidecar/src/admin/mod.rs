@@ -1,7 +1,11 @@
-//! The admin port: `/health` and `/ready` for anyone, `/metrics` and the dashboard for those who may see usage.
+//! The admin port: `/health` and `/ready` for anyone, `/metrics` for the administrator, and the dashboard and the API
+//! for the administrator and for viewers.
 
 mod access;
+mod response;
 mod routes;
+mod token;
+mod viewers;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,9 +17,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 
 use self::access::Access;
-pub(crate) use self::access::Token;
 use self::routes::Routes;
 pub(crate) use self::routes::{Admin, Ledger};
+pub(crate) use self::token::Token;
+pub(crate) use self::viewers::Viewers;
 
 /// How long a connection may be silent, so that idle ones cannot use up the proxy's file descriptors for good.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,6 +31,8 @@ pub(crate) async fn serve(listener: TcpListener, mut admin: Admin) {
     let access = Access::new(admin.token.take(), listener.local_addr().ok().map(|address| address.ip()));
     if matches!(access, Access::Closed) {
         tracing::warn!("the admin port is not on loopback, so /metrics and the dashboard need --admin-token");
+    } else if matches!(access, Access::Loopback) && !admin.viewers.borrow().is_empty() {
+        tracing::warn!("there are viewers, so /metrics and the view of all tenants need --admin-token");
     }
     let routes = Arc::new(Routes::new(admin, access));
     loop {

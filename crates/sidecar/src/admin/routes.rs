@@ -4,32 +4,31 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bytes::Bytes;
-use http::header::{self, HeaderName, HeaderValue};
 use http::request::Parts;
-use http::{Method, StatusCode};
-use http_body_util::Full;
-use tokio::sync::{Semaphore, watch};
+use http::{Method, StatusCode, header};
+use tokio::sync::{Semaphore, oneshot, watch};
 use toktally_core::Settings;
+use toktally_ledger::api::{self, Api, ApiError, Route};
 use toktally_ledger::budgets::Tracker;
 use toktally_ledger::fleet::Shippers;
 use toktally_ledger::{Writer, dashboard};
 
-use super::access::{Access, Denial, Token};
+use super::access::{Access, Caller};
+use super::response::{Problem, Response, respond, text};
+use super::token::Token;
+use super::viewers::Viewers;
 use crate::metrics::{self, Health, Metrics};
 
-type Response = http::Response<Full<Bytes>>;
-
-/// The page has no script and loads nothing, so a name that escaped its quoting could still do nothing.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
-                                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const PATHS: &str = "this is toktally's admin port: /, /health, /ready, /metrics, /api/report, /api/requests, \
+                     /api/budgets and /api/openapi.json";
 
 /// What the admin port shows.
 pub(crate) struct Admin {
     pub(crate) metrics: Metrics,
     pub(crate) ready: Arc<AtomicBool>,
-    /// The settings in force, which a reload replaces.
+    /// The settings and the viewers in force, which a reload replaces.
     pub(crate) settings: watch::Receiver<Arc<Settings>>,
+    pub(crate) viewers: watch::Receiver<Viewers>,
     pub(crate) token: Option<Token>,
     pub(crate) ledger: Option<Ledger>,
 }
@@ -46,30 +45,49 @@ pub(crate) struct Ledger {
 pub(super) struct Routes {
     admin: Admin,
     access: Access,
-    /// One at a time of each, so that neither takes the proxy's cores, and a slow page delays no scrape.
+    /// One at a time of each, so that neither takes the proxy's cores, and a slow query delays no scrape.
     scrapes: Arc<Semaphore>,
-    pages: Arc<Semaphore>,
+    queries: Arc<Semaphore>,
 }
 
 impl Routes {
     pub(super) fn new(admin: Admin, access: Access) -> Self {
-        Self { admin, access, scrapes: Arc::new(Semaphore::new(1)), pages: Arc::new(Semaphore::new(1)) }
+        Self { admin, access, scrapes: Arc::new(Semaphore::new(1)), queries: Arc::new(Semaphore::new(1)) }
     }
 
     pub(super) async fn answer(self: Arc<Self>, request: Parts) -> Response {
+        let is_api = request.uri.path().starts_with("/api/");
+        self.route(request).await.unwrap_or_else(|problem| problem.into_response(is_api))
+    }
+
+    async fn route(self: Arc<Self>, request: Parts) -> Result<Response, Problem> {
         if !matches!(request.method, Method::GET | Method::HEAD) {
-            return with(text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD"), header::ALLOW, "GET, HEAD");
+            return Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD"));
         }
-        match (request.uri.path().trim_end_matches('/'), self.access.check(&request)) {
-            ("/health", _) => text(StatusCode::OK, "ok"),
-            ("/ready", _) if self.is_ready() => text(StatusCode::OK, "ready"),
-            ("/ready", _) => text(StatusCode::SERVICE_UNAVAILABLE, "not ready: waiting for the engine, or stopping"),
-            ("" | "/metrics", Err(denial)) => denied(denial),
-            ("/metrics", Ok(())) => off_thread(Arc::clone(&self.scrapes), move || self.metrics()).await,
-            ("", Ok(())) => {
-                off_thread(Arc::clone(&self.pages), move || self.page(request.uri.query().unwrap_or(""))).await
+        let caller = self.access.check(&request, &self.admin.viewers.borrow());
+        let (path, query) = (request.uri.path().trim_end_matches('/'), request.uri.query().unwrap_or("").to_owned());
+        let (scrapes, queries) = (Arc::clone(&self.scrapes), Arc::clone(&self.queries));
+        match path {
+            "/health" => Ok(text(StatusCode::OK, "ok")),
+            "/ready" if self.is_ready() => Ok(text(StatusCode::OK, "ready")),
+            "/ready" => Ok(text(StatusCode::SERVICE_UNAVAILABLE, "not ready: waiting for the engine, or stopping")),
+            "/metrics" => match caller? {
+                Caller::Admin => off_thread(scrapes, move || Ok(self.metrics())).await,
+                Caller::Viewer(_) => Err(Problem::new(StatusCode::FORBIDDEN, "the metrics need the admin token")),
+            },
+            "/api/openapi.json" => Ok(caller.map(|_| respond(StatusCode::OK, "application/json", api::openapi()))?),
+            _ => {
+                let route = Route::ALL.into_iter().find(|route| route.path() == path);
+                if route.is_none() && !path.is_empty() {
+                    return Err(Problem::new(StatusCode::NOT_FOUND, PATHS));
+                }
+                let caller = caller?;
+                let answer = move || {
+                    lower_priority();
+                    route.map_or_else(|| self.page(&caller, &query), |route| self.api(route, &caller, &query))
+                };
+                off_thread(queries, answer).await
             }
-            _ => text(StatusCode::NOT_FOUND, "this is toktally's admin port: /, /health, /ready and /metrics"),
         }
     }
 
@@ -88,64 +106,58 @@ impl Routes {
         respond(StatusCode::OK, metrics::CONTENT_TYPE, self.admin.metrics.render(health))
     }
 
-    fn page(&self, query: &str) -> Response {
-        let Some(ledger) = &self.admin.ledger else {
-            return text(StatusCode::NOT_FOUND, "the dashboard shows the ledger, which is off (--ledger none)");
-        };
+    fn page(&self, caller: &Caller, query: &str) -> Result<Response, Problem> {
         let settings = self.admin.settings.borrow().clone();
-        match dashboard::render(&ledger.path, settings.pricing(), query) {
-            Ok(page) => respond(StatusCode::OK, "text/html; charset=utf-8", page),
-            Err(error) => {
-                let message = format!("cannot show the dashboard: {:#}", anyhow::Error::from(error));
-                tracing::warn!("{message}");
-                text(StatusCode::INTERNAL_SERVER_ERROR, &message)
-            }
-        }
+        let page = dashboard::render(&self.ledger()?.path, settings.pricing(), query, caller.tenant());
+        Ok(respond(StatusCode::OK, "text/html; charset=utf-8", page.map_err(|error| unreadable(&error, caller))?))
+    }
+
+    fn api(&self, route: Route, caller: &Caller, query: &str) -> Result<Response, Problem> {
+        let (ledger, settings) = (self.ledger()?, self.admin.settings.borrow().clone());
+        let budgets = ledger.budgets.budgets();
+        let api = Api { ledger: &ledger.path, settings: &settings, budgets: &budgets, tenant: caller.tenant() };
+        let reply = api.answer(route, query).map_err(|error| match error {
+            ApiError::BadQuery(mistake) => Problem(StatusCode::BAD_REQUEST, mistake),
+            ApiError::Ledger(error) => unreadable(&error, caller),
+        })?;
+        let mut response = respond(StatusCode::OK, reply.content_type, reply.body);
+        let link = reply.next_query.and_then(|query| format!("<?{query}>; rel=\"next\"").parse().ok());
+        response.headers_mut().extend(link.map(|link| (header::LINK, link)));
+        Ok(response)
+    }
+
+    fn ledger(&self) -> Result<&Ledger, Problem> {
+        let message = "the dashboard and the API show the ledger, which is off (--ledger none)";
+        self.admin.ledger.as_ref().ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, message))
     }
 }
 
-async fn off_thread(permits: Arc<Semaphore>, work: impl FnOnce() -> Response + Send + 'static) -> Response {
-    let permit = permits.acquire_owned().await;
-    // The task holds the permit, because it carries on even if the client leaves.
-    let done = tokio::task::spawn_blocking(move || (work(), permit).0).await;
-    done.unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, "an internal error; see the log"))
+/// A thread of its own, and not one of the pool's, because a thread's priority cannot be raised again.
+async fn off_thread(
+    permits: Arc<Semaphore>,
+    work: impl FnOnce() -> Result<Response, Problem> + Send + 'static,
+) -> Result<Response, Problem> {
+    let (permit, (finish, finished)) = (permits.acquire_owned().await, oneshot::channel());
+    // The thread holds the permit, because it carries on even if the client leaves.
+    let run = move || drop((finish.send(work()), permit));
+    if let Err(error) = std::thread::Builder::new().name("admin".into()).spawn(run) {
+        tracing::warn!(%error, "cannot start a thread for the admin port");
+    }
+    finished
+        .await
+        .unwrap_or_else(|_| Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "an internal error; see the log")))
 }
 
-fn denied(denial: Denial) -> Response {
-    match denial {
-        Denial::WrongToken => with(
-            text(StatusCode::UNAUTHORIZED, "give the admin token as a bearer token, or as the password of any user"),
-            header::WWW_AUTHENTICATE,
-            r#"Basic realm="toktally: the password is the admin token", charset="UTF-8""#,
-        ),
-        Denial::ForeignHost => text(
-            StatusCode::FORBIDDEN,
-            "the Host header must be localhost or a loopback address; for any other name, set --admin-token",
-        ),
-        Denial::NoTokenSet => {
-            text(StatusCode::FORBIDDEN, "the admin port is not on loopback, so usage data needs --admin-token")
-        }
+/// Lets traffic go first wherever it shares a core with this thread. Only on Linux has a thread a priority of its own.
+fn lower_priority() {
+    if cfg!(target_os = "linux") {
+        _ = rustix::process::nice(10);
     }
 }
 
-fn text(status: StatusCode, line: &str) -> Response {
-    respond(status, "text/plain; charset=utf-8", format!("{line}\n"))
-}
-
-fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
-    let headers = [
-        (header::CONTENT_TYPE, content_type),
-        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CACHE_CONTROL, "no-store"),
-        (header::REFERRER_POLICY, "no-referrer"),
-    ];
-    headers.into_iter().fold(response, |response, (name, value)| with(response, name, value))
-}
-
-fn with(mut response: Response, name: HeaderName, value: &'static str) -> Response {
-    response.headers_mut().insert(name, HeaderValue::from_static(value));
-    response
+/// A viewer is not told the cause, which may name the server's files.
+fn unreadable(error: &toktally_ledger::Error, caller: &Caller) -> Problem {
+    tracing::warn!(%error, "cannot read the ledger for the admin port");
+    let cause = if *caller == Caller::Admin { error.to_string() } else { "the server's log says why".to_owned() };
+    Problem(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot read the ledger: {cause}"))
 }

@@ -48,6 +48,7 @@ fn reload(file: &SettingsFile, shared: &Shared) {
 
 /// Hands the new settings to each part that keeps a copy.
 fn apply(shared: &Shared, config: Config) {
+    shared.sinks.viewers.send_replace(config.viewers);
     shared.discovery.set_settings(&config.accounting);
     shared.sinks.set_settings(config.accounting, config.budgets);
 }

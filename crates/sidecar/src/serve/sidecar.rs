@@ -153,6 +153,7 @@ impl Sidecar {
             metrics: sinks.metrics.clone(),
             ready: discovery.ready.clone(),
             settings: sinks.settings.subscribe(),
+            viewers: sinks.viewers.subscribe(),
             token,
             ledger: sinks.ledger.clone(),
         };

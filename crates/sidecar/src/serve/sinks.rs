@@ -26,8 +26,9 @@ pub(super) struct Sinks {
     pub(super) metrics: Metrics,
     pub(super) ledger: Option<admin::Ledger>,
     records: Option<RecordsFile>,
-    /// The settings in force.
+    /// The settings and the viewers in force.
     pub(super) settings: watch::Sender<Arc<Settings>>,
+    pub(super) viewers: watch::Sender<admin::Viewers>,
     /// For a record that the setting `instance` has not given one.
     default_instance: String,
 }
@@ -42,6 +43,7 @@ impl Sinks {
             records: config.records.as_ref().map(RecordsFile::open).transpose()?,
             ledger: config.ledger.as_ref().map(|ledger| open_ledger(ledger, config)).transpose()?,
             settings: watch::Sender::new(Arc::new(settings.clone())),
+            viewers: watch::Sender::new(config.viewers.clone()),
             default_instance: format!("{}:{}", host.nodename().to_string_lossy(), config.upstream.port()),
         })
     }

@@ -26,7 +26,7 @@ pub(crate) use self::options::Args;
 use self::options::SidecarOptions;
 pub(super) use self::reloadable::SettingsFile;
 pub(super) use self::values::{LogFormat, RecordsTarget};
-use crate::admin::Token;
+use crate::admin::{Token, Viewers};
 
 /// One worker carries more tokens than a large server makes, and each costs memory.
 const MOST_DEFAULT_WORKERS: usize = 8;
@@ -43,6 +43,7 @@ pub(super) struct Config {
     pub(super) listen: SocketAddr,
     pub(super) admin_listen: Option<SocketAddr>,
     pub(super) admin_token: Option<Token>,
+    pub(super) viewers: Viewers,
     pub(super) tokenizer: TokenizerSource,
     pub(super) restream: bool,
     pub(super) records: Option<RecordsTarget>,
@@ -94,7 +95,7 @@ impl Args {
 
 /// Refuses unknown keys, and gives the core's settings and the rest of the file.
 fn split(document: Document) -> anyhow::Result<(Settings, Map<String, Value>)> {
-    let host_keys = [SidecarOptions::KEYS, &FLEET_KEYS, &["budgets"]].concat();
+    let host_keys = [SidecarOptions::KEYS, &FLEET_KEYS, &["budgets", "viewers"]].concat();
     Ok(Settings::split(Value::Object(document.0), &host_keys)?)
 }
 
@@ -130,7 +131,10 @@ impl Config {
         let (accounting, mut host, flags) = args.split(document)?;
         let fleet = read(&FLEET_KEYS.into_iter().filter_map(|key| host.remove_entry(key)).collect())?;
         let budgets = Budgets::read(host.remove("budgets").as_ref(), &accounting).map_err(anyhow::Error::msg)?;
-        Self::fill(flags.or(read(&host)?), accounting, fleet, budgets)
+        let viewers = host.remove("viewers");
+        let config = Self::fill(flags.or(read(&host)?), accounting, fleet, budgets)?;
+        let viewers = Viewers::read(viewers.as_ref(), config.admin_token.as_ref()).map_err(anyhow::Error::msg)?;
+        Ok(Self { viewers, ..config })
     }
 
     fn fill(
@@ -189,6 +193,7 @@ impl Config {
                 .map(|it| it.0.parse())
                 .transpose()
                 .map_err(|why| anyhow!("admin_token: {why}"))?,
+            viewers: Viewers::default(),
             tokenizer: match given.tokenizer {
                 Some(name) if name.eq_ignore_ascii_case("none") => TokenizerSource::None,
                 Some(name) if name.eq_ignore_ascii_case("auto") => TokenizerSource::ModelsOwn,
@@ -229,7 +234,8 @@ fn read<T: DeserializeOwned>(table: &Map<String, Value>) -> anyhow::Result<T> {
 pub(crate) fn schema() -> Value {
     let mut generator = schemars::SchemaGenerator::default();
     let parts = [Settings::json_schema, SidecarOptions::json_schema, FleetSettings::json_schema];
-    let mut properties = Map::from_iter([("budgets".to_owned(), Budgets::schema())]);
+    let mut properties =
+        Map::from_iter([("budgets".to_owned(), Budgets::schema()), ("viewers".to_owned(), Viewers::schema())]);
     for part in parts {
         if let Some(Value::Object(own)) = part(&mut generator).remove("properties") {
             properties.extend(own);
