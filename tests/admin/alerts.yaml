@@ -1,7 +1,8 @@
 # Cases for `promtool test rules`.
 rule_files: [../../deploy/prometheus/alerts.yaml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: toktally_budget_used_ratio{budget="0", per="user", period="month", action="refuse"}
         values: 0.79 0.85 1.02 0
       - series: toktally_budget_exhausted_names{budget="0", per="user", period="month", action="refuse"}
@@ -26,7 +27,8 @@ tests:
                 `toktally budgets` says which.
       - {eval_time: 3m, alertname: ToktallyBudgetUsedUp}
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: toktally_budget_spending_unknown, values: 1 0 1 1 1 0 0 0 0}
       - {series: toktally_budget_names_full, values: 0 0 0 0 0 0 1 1 1}
     alert_rule_test:
