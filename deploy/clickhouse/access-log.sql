@@ -46,6 +46,11 @@ SELECT
     JSONExtract(record, 'finish_reason', 'Nullable(String)') AS finish_reason,
     JSONExtract(record, 'cut_in_thought', 'Nullable(UInt8)') AS cut_in_thought,
     JSONExtract(record, 'cached_source', 'String') AS cached_source,
-    JSONExtract(record, 'cached_missing', 'UInt8') AS cached_missing
+    JSONExtract(record, 'cached_missing', 'UInt8') AS cached_missing,
+    JSONExtract(record, 'reusable_tokens', 'Nullable(UInt64)') AS reusable_tokens,
+    JSONExtract(record, 'prompt_change', 'Nullable(String)') AS prompt_change,
+    JSONExtract(record, 'lost_tokens', 'Nullable(UInt64)') AS lost_tokens,
+    JSONExtract(record, 'cache_curve', 'Nullable(String)') AS cache_curve,
+    JSONExtract(record, 'prefix', 'Nullable(String)') AS prefix
 FROM toktally_access_log
 WHERE id != ''

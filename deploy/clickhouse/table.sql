@@ -41,6 +41,11 @@ CREATE TABLE IF NOT EXISTS toktally_usage
     cut_in_thought Nullable(UInt8),
     cached_source String,
     cached_missing UInt8,
+    reusable_tokens Nullable(UInt64),
+    prompt_change Nullable(String),
+    lost_tokens Nullable(UInt64),
+    cache_curve Nullable(String),
+    prefix Nullable(String),
     cost Nullable(Decimal(38, 18))
 )
 ENGINE = ReplacingMergeTree

@@ -13,4 +13,9 @@ ALTER TABLE toktally_usage
     ADD COLUMN finish_reason Nullable(String),
     ADD COLUMN cut_in_thought Nullable(UInt8),
     ADD COLUMN cached_source String,
-    ADD COLUMN cached_missing UInt8
+    ADD COLUMN cached_missing UInt8,
+    ADD COLUMN reusable_tokens Nullable(UInt64),
+    ADD COLUMN prompt_change Nullable(String),
+    ADD COLUMN lost_tokens Nullable(UInt64),
+    ADD COLUMN cache_curve Nullable(String),
+    ADD COLUMN prefix Nullable(String)

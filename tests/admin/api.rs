@@ -55,6 +55,8 @@ fn the_api_answers_what_the_commands_print() {
             "report --until 2024-03-01 --time-zone UTC --format json",
         ),
         ("/api/requests?tenant=%3Dsearch&format=csv", "export --tenant =search --format csv"),
+        ("/api/cache?by=tenant", "cache --by tenant --format json"),
+        ("/api/cache?format=csv", "cache --format csv"),
         ("/api/budgets", "budgets --format json"),
         ("/api/budgets?format=csv", "budgets --format csv"),
     ] {

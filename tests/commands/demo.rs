@@ -35,6 +35,7 @@ fn the_demo_shows_the_true_count_beside_vllms_zero_and_leaves_no_file() {
     assert_eq!(row("Red."), ["Red."]);
     let record: Value = serde_json::from_str(&text[text.find("\n{").unwrap()..=text.rfind('}').unwrap()]).unwrap();
     assert_eq!((&record["reasoning_tokens"], &record["reasoning_source"]), (&12.into(), &"token_ids".into()));
+    assert!(text.contains("The model agrees") && text.contains("Client synthetic-clock lost"), "{text}");
     assert!(files_in(home.path()).is_empty());
 }
 

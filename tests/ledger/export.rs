@@ -22,7 +22,7 @@ fn csv_has_every_field_of_a_record() {
     assert_eq!(
         rows.lines().nth(4).unwrap(),
         "1,019ca8b0-0000-7000-8000-000000000005,2026-03-02T08:30:00.000Z,,embeddings,embedder,Müller & Söhne,false,\
-         200,completed,64,,0,,,engine,none,none,,,,,,12.5,,,,,,,,,,,,,,,none,false"
+         200,completed,64,,0,,,engine,none,none,,,,,,12.5,,,,,,,,,,,,,,,none,false,,,,,"
     );
 }
 
@@ -63,7 +63,8 @@ fn a_version_1_ledger_takes_and_gives_back_every_field() {
         "api": "other", "served_model": "base", "user": "anna@example.com", "session": "s", "client": "codex",
         "tags": {"department": "R&D"}, "instance": "gpu-1:8000", "response_id": "chatcmpl-1", "trace_id": "0af7",
         "parent_span_id": "b7ad", "finish_reason": "length", "cut_in_thought": true, "cached_source": "model",
-        "cached_missing": true,
+        "cached_missing": true, "reusable_tokens": 16, "prompt_change": "message 3", "lost_tokens": 32,
+        "cache_curve": "0,0,16,16,16,16", "prefix": "0af7:b7ad",
     });
     folder.write("in", record("wide", wide.clone()).to_string());
     folder.ok("import in");

@@ -1,5 +1,6 @@
 //! Tests of the built program: the ledger, its commands and the dashboard.
 
+mod cache;
 mod dashboard;
 mod export;
 mod forget;

@@ -91,9 +91,10 @@ def serving(
     environment: dict[str, str],
     health: str = "/health",
     address_variable: str = "",
+    port: int | None = None,
 ) -> Iterator[int]:
     """Runs an engine until the block ends, and gives its port once it is healthy."""
-    port = free_port()
+    port = port or free_port()
     if address_variable:
         environment = environment | {address_variable: f"127.0.0.1:{port}"}
     else:
@@ -123,7 +124,7 @@ def serving(
 
 
 def vllm(
-    program: Path, arguments: list[str], log: Path, environment: dict[str, str] | None = None
+    program: Path, arguments: list[str], log: Path, environment: dict[str, str] | None = None, port: int | None = None
 ) -> contextlib.AbstractContextManager[int]:
     command: list[str | Path] = [program, "serve", *arguments, "--enforce-eager", "--dtype", "float32"]
-    return serving(command, log, VLLM_ENVIRONMENT | (environment or {}))
+    return serving(command, log, VLLM_ENVIRONMENT | (environment or {}), port=port)

@@ -2,6 +2,7 @@
 
 mod accounting;
 mod bypass;
+mod cache;
 mod compression;
 mod discovery;
 mod faults;

@@ -6,6 +6,7 @@ use crate::context::Context;
 use crate::dialect::{Additions, Delivery, UsageShape};
 use crate::figures::{Figures, Times};
 use crate::learning::{Experience, PromptSize};
+use crate::prefix::PromptRelay;
 use crate::response::Response;
 use crate::rules::timings::interval_ms;
 use crate::skip::Skip;
@@ -58,7 +59,7 @@ pub(crate) struct Closing<'a> {
 
 impl Closing<'_> {
     /// Completes a record that already says whose request it is.
-    pub(crate) fn finish(&self, mut record: Record, now: Duration) -> Finished {
+    pub(crate) fn finish(&self, mut record: Record, relay: PromptRelay, now: Duration) -> Finished {
         let (mut disagreed, started) = (false, self.request.started);
         record.api = self.context.dialect.api;
         record.stream = self.context.plan.delivery == Delivery::Stream;
@@ -75,6 +76,9 @@ impl Closing<'_> {
         self.context.name_models(self.request.model.as_deref(), self.engine_worked(), &mut record);
         self.learn(&record);
         self.estimate(&mut record);
+        if self.engine_worked() {
+            relay.finish(&mut record);
+        }
         Finished { record, disagreed }
     }
 

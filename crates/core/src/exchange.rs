@@ -12,6 +12,7 @@ use crate::identity::{Claims, label};
 use crate::learning::Verdict;
 use crate::memory::Reservation;
 use crate::observed::{Observed, TextToCount};
+use crate::prefix::{PromptFacts, PromptRelay, Trace};
 use crate::response::{Response, ResponsePlan};
 use crate::route::Route;
 use crate::rules::timings::interval_ms;
@@ -43,6 +44,8 @@ pub struct Exchange {
     /// `None` once the request has ended.
     request_body: Option<request::Body>,
     request: RequestSummary,
+    /// Here from the request's end until a successful response begins.
+    relay: PromptRelay,
     rewrites_request: bool,
     may_restream: bool,
     /// The header that would make a stream outlive its client on some engine, if the request has one.
@@ -99,7 +102,10 @@ impl Exchange {
         header: &impl Fn(&str) -> Option<Cow<'h, str>>,
     ) -> Self {
         let (settings, may_restream) = (meter.settings().clone(), meter.may_restream());
-        let body = request::Body::new(dialect, header, may_restream, settings.clone());
+        let mut body = request::Body::new(dialect, header, may_restream, settings.clone());
+        if let Some(trace) = settings.trace_key.as_deref().and_then(Trace::new) {
+            body.listen(Box::new(trace));
+        }
         let is_accepted = |addition: &&Addition| {
             addition.extension.is_none_or(|extension| meter.engines().any(|engine| engine.accepts(extension)))
         };
@@ -115,6 +121,7 @@ impl Exchange {
                 && body.fault().is_none(),
             request: RequestSummary { started: start.now, fault: body.fault(), ..RequestSummary::default() },
             request_body: Some(body),
+            relay: PromptRelay::default(),
             may_restream,
             resume_header,
             context: Context {
@@ -133,6 +140,15 @@ impl Exchange {
     /// Whether the route is one that always gives a record. Only [`Meter::begin_any`] starts any other.
     pub fn is_known_route(&self) -> bool {
         matches!(self.route, Route::Metered(_))
+    }
+
+    /// Has the prompt handed to `listener` as it passes. Call before the request's first byte.
+    #[cfg(feature = "internal")]
+    #[doc(hidden)]
+    pub fn listen(&mut self, listener: Box<dyn crate::prefix::PromptListener>) {
+        if let Some(body) = &mut self.request_body {
+            body.listen(listener);
+        }
     }
 
     /// Whether the request's body may change its length. If not, the output equals the input.
@@ -185,6 +201,11 @@ impl Exchange {
             let to_price =
                 || Record { time: record.time.clone(), model: self.request.model.clone(), ..Record::default() };
             context.to_price = settings.adds_cost.then(|| Box::new(to_price()));
+            let Plan { has_whole_prompt, choices, choices_per_prompt, delivery, .. } = plan;
+            let (model, is_stream) = (self.request.model.as_deref(), delivery != Delivery::Whole);
+            let facts = PromptFacts { record, model, is_stream, has_whole_prompt, choices };
+            self.relay = std::mem::take(&mut fields.relay);
+            self.relay.request_read(&facts, choices == choices_per_prompt);
         }
         context.plan = plan;
         context.plan.additions.clone()
@@ -275,6 +296,10 @@ impl Exchange {
         let mut response = Response::new(self.context.clone(), status, header, self.meter.has_fast_path(), now);
         if let Some(sent) = self.request.sent {
             response.request_sent(sent);
+        }
+        if response.is_success() {
+            self.relay.response_begins();
+            *response.relay() = std::mem::take(&mut self.relay);
         }
         self.response.insert(response).plan
     }
@@ -378,7 +403,8 @@ impl Exchange {
             self.meter.note_engine_times();
         }
         let (record, experience) = (self.record.take()?, self.meter.experience());
+        let relay = std::mem::take(self.response.as_mut().map_or(&mut self.relay, Response::relay));
         let Self { context, request, response, .. } = &*self;
-        Some(Closing { context, request, response: response.as_ref(), experience, ending }.finish(record, now))
+        Some(Closing { context, request, response: response.as_ref(), experience, ending }.finish(record, relay, now))
     }
 }

@@ -6,6 +6,7 @@ use crate::Api;
 use crate::dialect::{self, Content, Dialect, Node, NodeSet};
 use crate::json::Walker;
 use crate::observed::Reported;
+pub use crate::prefix::{Blocks, Piece, PromptFacts, PromptListener, TRACE_BLOCK_TOKENS};
 pub use crate::record::fields;
 use crate::response::{Document, Template};
 pub use crate::sse::Events;

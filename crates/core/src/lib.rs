@@ -58,6 +58,8 @@ mod memory;
 mod meter;
 mod observed;
 mod policy;
+#[cfg_attr(not(feature = "internal"), expect(unreachable_pub, reason = "`internal` exports its listener"))]
+mod prefix;
 mod pricing;
 mod record;
 mod refusals;

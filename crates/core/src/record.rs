@@ -98,6 +98,16 @@ record! {
         /// Whether the request ended before a cached count that the engine would, or might, have reported.
         #[serde(default)]
         pub cached_missing: bool,
+        /// Prompt tokens that a prefix cache which never evicts would have served, by the prompt's token ids.
+        pub reusable_tokens: Option<u64>,
+        /// The first part that differs from the session's previous request: `tools`, `system`, `message N`, `template` or `none`.
+        pub prompt_change: Option<String>,
+        /// Prompt tokens that would have been reusable without that change. An estimate.
+        pub lost_tokens: Option<u64>,
+        /// The modelled cached tokens at 1/2, 1, 2, 4 and 8 times the engine's cache and with no limit, between commas.
+        pub cache_curve: Option<String>,
+        /// Under `cache.trace`: an id of the key, a colon, and the keyed, chained hash of each 512 prompt tokens, between commas.
+        pub prefix: Option<String>,
     }
 }
 

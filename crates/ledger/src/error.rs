@@ -25,7 +25,7 @@ pub enum Error {
     Database(rusqlite::Error),
     #[error("the ledger's index is damaged; run `toktally rebuild`")]
     DamagedIndex,
-    #[error("this report has too many rows for a sidecar to hold; narrow it, give a `top`, or use `toktally report`")]
+    #[error("this report has too many rows for a sidecar to hold; narrow it, give a `top`, or use the command line")]
     TooManyRows,
 }
 

@@ -11,9 +11,11 @@
 
 pub mod api;
 pub mod budgets;
+pub mod cache;
 mod commands;
 pub mod dashboard;
 mod error;
+pub mod exposition;
 pub mod fleet;
 mod histogram;
 mod journal;

@@ -4,6 +4,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod admin;
+mod cache;
 mod demo;
 mod doctor;
 mod engine_client;

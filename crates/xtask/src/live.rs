@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// Also check embeddings, rerank and audio, with three small models from Hugging Face
     #[arg(long)]
     other_models: bool,
+    /// Also check the model of the prefix cache, which starts vLLM four more times
+    #[arg(long)]
+    cache: bool,
     /// Check the debug build of the sidecar, which is quicker to make
     #[arg(long)]
     debug: bool,
@@ -66,6 +69,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
         paths.push(("espeak", install("espeak-ng")?));
     } else {
         pytest.arg("--ignore=tests/live/test_other_models.py");
+    }
+    if !args.cache {
+        pytest.arg("--ignore=tests/live/test_cache.py");
     }
     // As one word each, or pytest would look for its settings beside these paths.
     pytest.args(paths.iter().map(|(name, path)| format!("--{name}={}", path.display())));

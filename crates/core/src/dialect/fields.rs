@@ -3,6 +3,7 @@
 use crate::identity::BodyValues;
 use crate::json::{ELEMENT, Kind, Scalar, Span};
 use crate::learning::PromptSize;
+use crate::prefix::PromptRelay;
 use crate::rules::reasoning::Switches;
 use crate::skip::Skip;
 
@@ -49,6 +50,8 @@ pub(crate) enum Field {
     AltersPrompt,
     /// A value that matters only as a name for the record.
     Other,
+    /// vLLM's `cache_salt`.
+    Salt,
 
     Tools,
     Embeds,
@@ -63,13 +66,21 @@ pub(crate) enum Field {
 
     // The fields from here on can come any number of times, so they are only measured: see `is_measured_only`.
     Message,
+    /// A system prompt outside the conversation.
+    System,
     /// Any text in the prompt, or a list or object around some.
     Text,
     /// One prompt of a list, or one id of a prompt.
     PromptPart,
     TokenId,
     EmbedsPart,
+
+    // The fields from here on are no text of a message: see `is_text`.
     Media,
+    Role,
+    /// One tool's definition, and one member of that.
+    Tool,
+    ToolPart,
 }
 
 /// The fields that the APIs have in the same place.
@@ -80,7 +91,8 @@ pub(super) fn common(parent: Field, key: &[u8]) -> Option<Field> {
         (Field::Root, b"include_reasoning") => Field::IncludeReasoning,
         (Field::Root, b"chat_template_kwargs") => Field::TemplateArguments,
         (Field::Root, b"messages") => Field::Messages,
-        (Field::Root, b"system" | b"instructions") => Field::Message,
+        (Field::Root, b"system" | b"instructions") => Field::System,
+        (Field::Root, b"cache_salt") => Field::Salt,
         (Field::Root, b"prompt") => Field::Prompt,
         (Field::Root, b"tools" | b"functions") => Field::Tools,
         (Field::Root, b"input") => Field::Input,
@@ -96,7 +108,10 @@ pub(super) fn common(parent: Field, key: &[u8]) -> Option<Field> {
         (Field::Messages, ELEMENT) => Field::Message,
         (Field::Prompt | Field::Input, ELEMENT) => Field::PromptPart,
         (Field::PromptPart, ELEMENT) => Field::TokenId,
-        _ if parent.is_prompt() && parent != Field::Media => return in_message(key),
+        (Field::Tools, ELEMENT) => Field::Tool,
+        (Field::Tool, _) if key != b"cache_control" => Field::ToolPart,
+        (Field::Message, b"role") => Field::Role,
+        _ if parent.is_text() => return in_message(key),
         _ => return None,
     })
 }
@@ -120,6 +135,11 @@ impl Field {
     /// Whether a string in this place is measured as a part of the prompt, and not kept.
     pub(crate) fn is_prompt(self) -> bool {
         self as u8 >= Self::Messages as u8
+    }
+
+    /// Whether a string in this place is text that reaches the model.
+    pub(crate) fn is_text(self) -> bool {
+        self.is_prompt() && (self as u8) < Self::Media as u8
     }
 
     pub(crate) fn is_measured_only(self) -> bool {
@@ -165,6 +185,7 @@ pub(crate) struct RequestFields {
     /// The last value of each field, and where it is.
     fields: Vec<(Field, Value, Span)>,
     pub(crate) prompt: PromptSize,
+    pub(crate) relay: PromptRelay,
     /// The values that the settings take names from.
     pub(crate) names: BodyValues,
     /// How many texts or lists of ids are in a list under `prompt`, and how many tensors under `prompt_embeds`.

@@ -15,6 +15,6 @@ pub(super) fn short_digest(prefix: &str, digest: &[u8]) -> String {
 }
 
 /// The last so many hex digits of a number. `format!` would run far more code, which a request finds out of cache.
-pub(super) fn hex(number: u64, digits: u32) -> impl Iterator<Item = char> {
+pub(crate) fn hex(number: u64, digits: u32) -> impl Iterator<Item = char> {
     (0..digits).rev().filter_map(move |place| char::from_digit((number >> (4 * place)) as u32 & 15, 16))
 }

@@ -23,6 +23,20 @@ pub(crate) enum Step<N> {
     Invalid,
 }
 
+impl<N> Step<N> {
+    /// The same step, with its value named another way.
+    pub(crate) fn map<M>(self, rename: impl FnOnce(N) -> M) -> Step<M> {
+        match self {
+            Self::More => Step::More,
+            Self::Begin(node, kind) => Step::Begin(rename(node), kind),
+            Self::Text(node, length) => Step::Text(rename(node), length),
+            Self::Comma => Step::Comma,
+            Self::End { node, kind, empty } => Step::End { node: rename(node), kind, empty },
+            Self::Invalid => Step::Invalid,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Walker<N> {
     scanner: Scanner,

@@ -31,6 +31,8 @@ pub(crate) trait Listener {
     fn last_prompt_ids_needed(&self) -> Option<usize> {
         None
     }
+    /// The text of those others, as in `,1,4093`.
+    fn unread_prompt_ids(&mut self, _text: &[u8]) {}
     fn prompt_ids(&mut self, _ids: &[u32]) {}
     /// The prompt of the choice with this index has ended, and had so many ids.
     fn prompt_end(&mut self, _index: u64, _ids: u64) {}

@@ -20,6 +20,7 @@ use crate::context::Context;
 use crate::dialect::{Content, Facts, Meaning, Node, UsageShape};
 use crate::identity::label;
 use crate::json::unescape;
+use crate::prefix::PromptRelay;
 use crate::skip::Skip;
 use crate::{Api, FinishReason};
 
@@ -34,6 +35,7 @@ pub(crate) struct Observed {
     reported: Reported,
     tokens: Tokens,
     transcript: Transcript,
+    pub(crate) relay: PromptRelay,
     clock: Clock,
     model: Option<String>,
     id: Option<String>,
@@ -53,6 +55,7 @@ impl Observed {
         Self {
             tokens: Tokens::new(markers, plan, settings.limits.choices),
             transcript: Transcript::new(keeps_text, &settings.limits),
+            relay: PromptRelay::default(),
             context,
             is_stream,
             reported: Reported::default(),
@@ -204,11 +207,17 @@ impl Listener for Observed {
         self.tokens.last_prompt_ids_needed()
     }
 
+    fn unread_prompt_ids(&mut self, text: &[u8]) {
+        self.relay.prompt_text(text);
+    }
+
     fn prompt_ids(&mut self, ids: &[u32]) {
+        self.relay.prompt_ids(ids);
         self.tokens.prompt_ids(ids);
     }
 
     fn prompt_end(&mut self, index: u64, ids: u64) {
+        self.relay.prompt_ends(ids);
         self.tokens.prompt_end(index, ids);
     }
 
@@ -217,6 +226,7 @@ impl Listener for Observed {
         if !self.tokens.output(output) {
             self.skip(Skip::TooManyChoices);
         }
+        self.relay.output_ids(output.ids.unwrap_or_default());
         // Once a stream's ids are coming, they count everything that its text could.
         let ids_suffice = || self.tokens.counts_reasoning() || self.context.policy.tags.is_none();
         if self.is_stream && output.ids.is_some() && ids_suffice() {

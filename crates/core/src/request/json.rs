@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::pieces;
 use crate::Settings;
 use crate::dialect::{Addition, Decide, Dialect, Field, Flag, RequestFields, Value};
 use crate::identity::{BodyPaths, MAX_LABEL_BYTES, PathId};
 use crate::json::{Edits, Kind, Scalar, Span, Step, Walker, extend_within, unescape};
+use crate::prefix::PromptRelay;
 use crate::skip::Skip;
 
 /// Enough for a label in which every character is escaped.
@@ -63,7 +65,7 @@ impl JsonBody {
 
     pub(super) fn feed(&mut self, mut input: &[u8], out: &mut Vec<u8>, decide: Decide<'_>) {
         while self.state == State::Reading && !input.is_empty() {
-            let is_in_tools = self.walker.current().is_some_and(|role| role.field == Field::Tools);
+            let inside = self.walker.current().map(|role| role.field);
             let (schema, paths) = (self.dialect.in_request, &self.settings.attribution.body_paths);
             let (used, step) = self.walker.next(input, |parent, key| {
                 let (field, path) = (schema(parent.field, key), parent.path.and_then(|path| paths.child(path, key)));
@@ -72,8 +74,11 @@ impl JsonBody {
             let (bytes, rest) = input.split_at(used);
             input = rest;
             self.position += used as u64;
-            if is_in_tools {
+            if matches!(inside, Some(Field::Tools | Field::Tool | Field::ToolPart)) {
                 self.fields.prompt.tools.add(bytes);
+            }
+            if !self.fields.relay.is_empty() {
+                pieces::relay(inside, step.map(|role| role.field), bytes, self.walker.scalar(), &mut self.fields.relay);
             }
             if let Step::End { node: Role { field: Field::Root, .. }, empty, .. } = step {
                 let (members, brace) = bytes.split_at(used.saturating_sub(1));
@@ -91,6 +96,10 @@ impl JsonBody {
         if self.state == State::Reading {
             self.give_up(out);
         }
+    }
+
+    pub(super) fn relay(&mut self) -> &mut PromptRelay {
+        &mut self.fields.relay
     }
 
     pub(super) fn is_invalid(&self) -> bool {
@@ -131,7 +140,7 @@ impl JsonBody {
                 let text = bytes.split_at(bytes.len().saturating_sub(length)).1;
                 if !role.field.is_prompt() {
                     extend_within(&mut self.text, text, MAX_TEXT_BYTES);
-                } else if role.field != Field::Media {
+                } else if role.field.is_text() {
                     self.fields.prompt.text.add(text);
                 }
             }
@@ -149,9 +158,10 @@ impl JsonBody {
             (Field::PromptPart | Field::TokenId, Kind::Scalar) => prompt.token_ids += 1,
             (Field::PromptPart, _) => *listed_prompts += 1,
             (Field::EmbedsPart, _) => *listed_embeds += 1,
-            // A null.
+            // A null. As media, it must not set its prompt apart from those without it.
+            (Field::Media, Kind::Scalar) => self.walker.pass_over(),
             (_, Kind::Scalar) => {}
-            (Field::Message, _) | (Field::Messages, Kind::String) => prompt.messages += 1,
+            (Field::Message | Field::System, _) | (Field::Messages, Kind::String) => prompt.messages += 1,
             (Field::Media, _) => prompt.media += 1,
             _ => {}
         }

@@ -3,6 +3,7 @@
 mod encoding;
 mod json;
 mod multipart;
+mod pieces;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use self::json::JsonBody;
 use self::multipart::FormBody;
 use crate::Settings;
 use crate::dialect::{Decide, Dialect, RequestFormat};
+use crate::prefix::PromptListener;
 use crate::skip::Skip;
 
 /// Whether a request's `content-encoding` names a compression. vLLM ignores the header, and some clients put a
@@ -49,6 +51,13 @@ impl Body {
             RequestFormat::Multipart => header("content-type")
                 .and_then(|content_type| FormBody::new(&content_type, dialect.in_request, settings))
                 .map_or(Self::Unread(Skip::UnreadableRequest), |form| Self::Form(Box::new(form))),
+        }
+    }
+
+    /// Only a JSON body has a prompt to listen to.
+    pub(crate) fn listen(&mut self, listener: Box<dyn PromptListener>) {
+        if let Self::Json(both) = self {
+            both.1.relay().add(listener);
         }
     }
 

@@ -77,6 +77,7 @@ impl ChoiceReader {
     #[inline(never)]
     pub(super) fn prompt_id_run(&mut self, input: &[u8], listener: &mut dyn Listener) -> usize {
         let (passed, unread) = listener.last_prompt_ids_needed().map_or((0, 0), |needed| skip_run(input, needed));
+        listener.unread_prompt_ids(input.split_at(passed).0);
         // The end of the list of output ids serves as a buffer.
         let output_ids = self.ids.len();
         let length = passed + read_run(input.split_at(passed).1, &mut self.ids);

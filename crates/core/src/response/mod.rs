@@ -31,6 +31,7 @@ use crate::dialect::{Content, Meaning, NodeSet};
 use crate::json::extend_within;
 use crate::memory::Reservation;
 use crate::observed::Observed;
+use crate::prefix::PromptRelay;
 use crate::skip::Skip;
 
 const MAX_ERROR_BYTES: usize = 2048;
@@ -101,6 +102,10 @@ impl Response {
             response.read_metadata(header("metadata").as_deref().unwrap_or_default(), now);
         }
         response
+    }
+
+    pub(crate) fn relay(&mut self) -> &mut PromptRelay {
+        &mut self.observed.relay
     }
 
     pub(crate) fn observed(&self) -> &Observed {

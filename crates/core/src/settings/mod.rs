@@ -13,6 +13,7 @@ pub(crate) use self::shape::Limits;
 use self::shape::{ReasoningShape, Shape};
 use crate::SettingsError;
 use crate::identity::{Attribution, Pseudonyms};
+use crate::prefix::trace_key;
 use crate::pricing::Pricing;
 use crate::rules::markers::{Scheme, Vocabulary};
 use crate::rules::parsers::{self, Rule, Switch};
@@ -46,6 +47,9 @@ pub struct Settings {
     /// Each starts with a slash and does not end with one.
     pub(crate) path_prefixes: Vec<String>,
     pub(crate) responses_are_stored: bool,
+    /// Set under `cache.trace`.
+    pub(crate) trace_key: Option<Vec<u8>>,
+    cache_index_bytes: usize,
     pub(crate) strict: bool,
     pub(crate) limits: Limits,
     pub(crate) pricing: Pricing,
@@ -110,6 +114,12 @@ impl Settings {
         self.limits.label_values
     }
 
+    /// The most memory for a host's model of the prefix cache.
+    #[doc(hidden)]
+    pub fn cache_index_bytes(&self) -> usize {
+        self.cache_index_bytes
+    }
+
     /// The models that have settings of their own.
     pub fn model_names(&self) -> impl Iterator<Item = &str> {
         self.models.iter().map(|(name, ..)| name.as_str())
@@ -165,7 +175,8 @@ impl Settings {
             models.push((name.clone(), engine, own.unwrap_or_else(|| reasoning.clone())));
         }
         let pricing = prices::pricing(&shape.prices, shape.currency.as_deref(), shape.time_zone.as_deref())?;
-        Ok(Self { pricing, ..Self::unchecked(shape, reasoning, models, attribution) })
+        let trace_key = shape.cache.trace.then(|| trace_key(shape.cache.key.as_deref())).transpose()?;
+        Ok(Self { pricing, trace_key, ..Self::unchecked(shape, reasoning, models, attribution) })
     }
 
     fn unchecked(
@@ -190,6 +201,8 @@ impl Settings {
             allowed_routes: allowed.map(|path| ["/", path.trim().trim_matches('/')].concat()).collect(),
             path_prefixes: prefixes.filter(|prefix| !prefix.is_empty()).map(|prefix| format!("/{prefix}")).collect(),
             responses_are_stored: shape.responses.stored,
+            trace_key: None,
+            cache_index_bytes: shape.cache.index_bytes.unwrap_or(64 << 20),
             strict: shape.strict,
             limits: shape.limits,
             pricing: Pricing::default(),

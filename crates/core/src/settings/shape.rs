@@ -85,6 +85,7 @@ groups! {
         /// Paths under which the APIs are served too, such as `/llm`.
         pub(super) path_prefixes: Vec<String>,
         pub(super) responses: ResponsesShape,
+        pub(super) cache: CacheShape,
         /// Refuse requests that cannot be counted, instead of passing them on.
         pub(super) strict: bool,
         pub(super) limits: Limits,
@@ -197,6 +198,18 @@ groups! {
         /// The engine stores responses unless told not to, as vLLM does under `VLLM_ENABLE_RESPONSES_API_STORE`.
         /// Discovery finds this out by itself.
         pub(super) stored: bool,
+    }
+
+    /// The model of the engine's prefix cache.
+    #[derive(Default)]
+    #[cfg_attr(feature = "schema", schemars(rename = "Cache"))]
+    pub(super) struct CacheShape {
+        /// The most memory that the sidecar's model takes. 64 MiB by default, and 0 turns the model off.
+        pub(super) index_bytes: Option<usize>,
+        /// Record `prefix`: keyed hashes of the prompt, from which a fleet's cache can be analysed.
+        pub(super) trace: bool,
+        /// The secret key of those hashes, the same on every host. Without it the sidecar makes one at each start.
+        pub(super) key: Option<String>,
     }
 
     /// Past a limit the traffic flows on and the record says why.

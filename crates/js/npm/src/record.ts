@@ -91,4 +91,14 @@ export interface UsageRecord {
   cached_source: "engine" | "model" | "none";
   /** Whether the request ended before a cached count that the engine would, or might, have reported. */
   cached_missing: boolean;
+  /** Prompt tokens that a prefix cache which never evicts would have served, by the prompt's token ids. */
+  reusable_tokens: number | null;
+  /** The first part that differs from the session's previous request: `tools`, `system`, `message N`, `template` or `none`. */
+  prompt_change: string | null;
+  /** Prompt tokens that would have been reusable without that change. An estimate. */
+  lost_tokens: number | null;
+  /** The modelled cached tokens at 1/2, 1, 2, 4 and 8 times the engine's cache and with no limit, between commas. */
+  cache_curve: string | null;
+  /** Under `cache.trace`: an id of the key, a colon, and the keyed, chained hash of each 512 prompt tokens, between commas. */
+  prefix: string | null;
 }

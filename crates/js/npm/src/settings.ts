@@ -50,6 +50,8 @@ export interface Settings extends ModelSettings {
   time_zone?: string;
   /** Whether the engine stores Responses, which then get no additions. */
   responses?: { stored?: boolean };
+  /** `trace` records `prefix`, and needs the secret `key`. */
+  cache?: { trace?: boolean; key?: string };
   timings?: { style?: TimingsStyle };
   /** The header that names the tenant, and names for its values or for API keys' fingerprints. */
   tenant?: { header?: string; names?: Record<string, string>; from?: Sources };

@@ -67,6 +67,18 @@ fn operation(route: Route) -> Value {
                 ("truncated", json!({"type": "boolean", "description": "Only the names that spent most are listed."})),
             ]),
         ),
+        Route::Cache => {
+            let objects = json!({"type": "array", "items": {"type": "object"}});
+            let members = [
+                ("rows", objects.clone()),
+                ("total", json!({"type": "object"})),
+                ("clients", objects.clone()),
+                ("sessions", objects),
+                ("advice", json!({"type": "array", "items": text})),
+                ("trace_keys", json!({"type": "integer"})),
+            ];
+            ("cache", "The prefix cache, as `toktally cache` has it. Not for viewers", object(members))
+        }
     };
     let mut found =
         json!({"description": summary, "content": {"application/json": {"schema": schema}, "text/csv": {}}});
@@ -75,7 +87,7 @@ fn operation(route: Route) -> Value {
         Route::Requests => {
             found["headers"] = json!({"Link": {"description": "The next page, if any.", "schema": text}})
         }
-        Route::Budgets => {}
+        Route::Budgets | Route::Cache => {}
     }
     let error = |cause| json!({"description": cause, "content": {"application/json": {"schema": reference("Error")}}});
     json!({

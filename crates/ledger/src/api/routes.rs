@@ -10,8 +10,8 @@ use toktally_core::Settings;
 use crate::Error;
 use crate::budgets::{Budgets, Standings, StandingsFormat};
 use crate::query::{
-    Cursor, Page, PricedRecord, RecordFormat, RecordWriter, Report, ReportFormat, ReportOptions, SelectionOptions,
-    Snapshot, parse_query,
+    CacheFormat, CacheOptions, CacheReport, Cursor, Page, PricedRecord, RecordFormat, RecordWriter, Report,
+    ReportFormat, ReportOptions, SelectionOptions, Snapshot, Stored, parse_query,
 };
 use crate::text::{count, plain_key};
 
@@ -27,6 +27,7 @@ pub enum Route {
     Report,
     Requests,
     Budgets,
+    Cache,
 }
 
 /// What one caller may ask about. The admin port makes one for each request, and calls `answer`, which blocks.
@@ -50,6 +51,8 @@ pub struct Reply {
 pub enum ApiError {
     /// The caller's mistake, in words for the caller.
     BadQuery(String),
+    /// A viewer asked for what tells of other tenants.
+    AdminOnly,
     Ledger(Error),
 }
 
@@ -92,14 +95,26 @@ struct BudgetsQuery {
     format: DataFormat,
 }
 
+#[derive(clap::Args)]
+struct CacheQuery {
+    #[command(flatten)]
+    report: CacheOptions,
+    /// How to write the report
+    #[arg(long, value_enum, ignore_case = true, default_value = "json")]
+    format: DataFormat,
+    #[command(flatten)]
+    selection: SelectionOptions,
+}
+
 impl Route {
-    pub const ALL: [Self; 3] = [Self::Report, Self::Requests, Self::Budgets];
+    pub const ALL: [Self; 4] = [Self::Report, Self::Requests, Self::Budgets, Self::Cache];
 
     pub fn path(self) -> &'static str {
         match self {
             Self::Report => "/api/report",
             Self::Requests => "/api/requests",
             Self::Budgets => "/api/budgets",
+            Self::Cache => "/api/cache",
         }
     }
 
@@ -109,6 +124,7 @@ impl Route {
             Self::Report => ReportQuery::augment_args,
             Self::Requests => RequestsQuery::augment_args,
             Self::Budgets => BudgetsQuery::augment_args,
+            Self::Cache => CacheQuery::augment_args,
         };
         let command = add_to(clap::Command::new("query"));
         command.get_arguments().filter_map(|arg| Some((plain_key(arg.get_long()?), arg.clone()))).collect()
@@ -136,6 +152,8 @@ impl Api<'_> {
             Route::Report => self.report(route.parse(query)?),
             Route::Requests => self.requests(route.parse(query)?, query),
             Route::Budgets => self.budgets(&route.parse(query)?),
+            Route::Cache if self.tenant.is_some() => Err(ApiError::AdminOnly),
+            Route::Cache => self.cache(route.parse(query)?),
         }
     }
 
@@ -167,10 +185,14 @@ impl Api<'_> {
         // A file that stops early would pass for all there is, so CSV is paged only for a caller who asks for pages.
         let wants_all = query.format == DataFormat::Csv && query.limit.is_none();
         let limit = query.limit.unwrap_or(if wants_all { LARGEST_PAGE } else { DEFAULT_PAGE });
-        let Page { records, next } = self.snapshot()?.page(&selection, query.cursor.as_ref(), limit.into())?;
+        let Page { mut records, next } = self.snapshot()?.page(&selection, query.cursor.as_ref(), limit.into())?;
         if wants_all && next.is_some() {
             let advice = "narrow the range, give `limit` and follow the Link header, or use `toktally export`";
             return Err(format!("more than {} requests match; {advice}", count(limit)).into());
+        }
+        // The cache model's figures tell of other tenants' prompts.
+        for Stored { record, .. } in records.iter_mut().filter(|_| self.tenant.is_some()) {
+            (record.reusable_tokens, record.lost_tokens, record.cache_curve, record.prefix) = (None, None, None, None);
         }
         let next = next.map(|cursor| cursor.to_string());
         let requests: Vec<_> =
@@ -194,6 +216,14 @@ impl Api<'_> {
         match query.format {
             DataFormat::Json => self.reply(JSON, |out| standings.write(StandingsFormat::Json, out)),
             DataFormat::Csv => self.reply(CSV, |out| standings.write(StandingsFormat::Csv, out)),
+        }
+    }
+
+    fn cache(&self, query: CacheQuery) -> Result<Reply, ApiError> {
+        let report = CacheReport::new(&self.snapshot()?, query.selection.selection(self.settings)?, &query.report)?;
+        match query.format {
+            DataFormat::Json => self.reply(JSON, |out| report.write(CacheFormat::Json, out)),
+            DataFormat::Csv => self.reply(CSV, |out| report.write(CacheFormat::Csv, out)),
         }
     }
 

@@ -106,6 +106,7 @@ fn answer(ledger: &Path, budgets: &Value, tenant: Option<&str>, route: Route, qu
             Ok(format!("{} {:?} {}", reply.content_type, reply.next_query, String::from_utf8(reply.body).unwrap()))
         }
         Err(ApiError::BadQuery(mistake)) => Err(mistake),
+        Err(ApiError::AdminOnly) => Err("admin only".into()),
         Err(ApiError::Ledger(error)) => panic!("{query}: {error}"),
     }
 }
@@ -146,6 +147,18 @@ fn a_viewers_answer_is_the_same_whether_or_not_others_have_records() {
     }
     // Or the queries would be too narrow to show a leak.
     assert!(told_apart > 80 && with_own_data > 15, "{told_apart} {with_own_data}");
+}
+
+#[test]
+fn only_the_administrator_gets_the_cache_models_figures() {
+    let (folder, mut record) = (TempDir::new().unwrap(), record(&mut Rng::with_seed(5), 0, true));
+    (record.reusable_tokens, record.lost_tokens) = (Some(777_777), Some(777_777));
+    (record.cache_curve, record.prefix) = (Some("777777".into()), Some("777777".into()));
+    let path = ledger(folder.path(), "ledger", &[&record]);
+    let ask = |tenant, route| answer(&path, &json!([]), tenant, route, "");
+    assert_eq!([None, Some(VIEWER)].map(|it| ask(it, Route::Requests).unwrap().matches("777777").count()), [4, 0]);
+    assert!(ask(None, Route::Cache).unwrap().contains("missed_tokens"));
+    assert_eq!(ask(Some(VIEWER), Route::Cache), Err("admin only".into()));
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The commands that read and fill a ledger.
 
 mod budgets;
+mod cache;
 mod console;
 mod export;
 mod forget;
 mod import;
 mod migrate;
+mod mooncake;
 mod options;
 mod reconcile;
 mod report;
@@ -23,7 +25,9 @@ pub enum Command {
     Report(OnLedger<report::Args>),
     /// Show how much of each budget is spent, and when it resets
     Budgets(OnLedger<budgets::Args>),
-    /// Write the ledger's records as JSON lines or CSV
+    /// Show what the prefix cache reused, what it missed and why
+    Cache(OnLedger<cache::Args>),
+    /// Write the ledger's records as JSON lines, CSV or a trace to replay
     Export(OnLedger<export::Args>),
     /// Add records from --records files or Envoy's access logs to the ledger
     Import(OnLedger<import::Args>),
@@ -54,6 +58,7 @@ pub fn run(command: Command, read_settings: fn(&Path) -> anyhow::Result<CommandS
     let outcome = match command {
         Command::Report(OnLedger { options, args }) => report::run(args, &settings(options)?),
         Command::Budgets(OnLedger { options, args }) => budgets::run(args, &settings(options)?),
+        Command::Cache(OnLedger { options, args }) => cache::run(args, &settings(options)?),
         Command::Export(OnLedger { options, args }) => export::run(args, &settings(options)?),
         Command::Import(OnLedger { options, args }) => import::run(args, &settings(options)?),
         Command::Reconcile(OnLedger { options, args }) => reconcile::run(args, &settings(options)?),

@@ -7,6 +7,7 @@
 
 mod aggregate;
 mod arrivals;
+mod cache;
 mod calendar;
 mod figures;
 mod groups;
@@ -23,6 +24,7 @@ mod tests;
 mod totals;
 
 pub(crate) use arrivals::stored_after;
+pub use cache::{CacheFormat, CacheOptions, CacheReport};
 pub(crate) use calendar::show as show_time;
 pub use calendar::{Period, Time, time_zone};
 pub use figures::{Cell, FIGURES, Figure, Sort};

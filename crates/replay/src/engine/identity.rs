@@ -21,6 +21,8 @@ pub struct Identity {
     pub base_path: String,
     /// The key that `/v1/models` demands.
     pub api_key: Option<String>,
+    /// Further lines for `/metrics`.
+    pub metrics: String,
 }
 
 impl Identity {
@@ -43,6 +45,7 @@ impl Identity {
             models: vec![MODEL.into()],
             token_ids: BTreeMap::new(),
             base_path: String::new(),
+            metrics: String::new(),
             api_key: None,
         }
     }
@@ -57,8 +60,8 @@ impl Identity {
             "/v1/models" => Some(self.model_list()),
             "/tokenize" => tokenizes.then(|| self.tokenize(&request.json())),
             "/detokenize" => tokenizes.then(|| self.detokenize(&request.json())),
-            "/metrics" => return Some(metrics(totals)),
             "/server_info" | "/tokenizer_info" | "/props" | "/api/version" => None,
+            "/metrics" => return Some(metrics(totals, &self.metrics)),
             _ => return None,
         };
         Some(found.map_or_else(Script::not_found, |body| Script::json(200, body.to_string())))
@@ -94,11 +97,11 @@ impl Identity {
     }
 }
 
-fn metrics(totals: Totals) -> Script {
+fn metrics(totals: Totals, further: &str) -> Script {
     let labels = format!("{{engine=\"0\",model_name=\"{MODEL}\"}}");
     let text = format!(
         "vllm:prompt_tokens_total{labels} {}.0\nvllm:generation_tokens_total{labels} {}.0\n",
         totals.prompt_tokens, totals.completion_tokens
     );
-    Script::new(200).header("content-type", "text/plain").write(text)
+    Script::new(200).header("content-type", "text/plain").write(text + further)
 }

@@ -20,7 +20,7 @@ use super::viewers::Viewers;
 use crate::metrics::{self, Health, Metrics};
 
 const PATHS: &str = "this is toktally's admin port: /, /health, /ready, /metrics, /api/report, /api/requests, \
-                     /api/budgets and /api/openapi.json";
+                     /api/budgets, /api/cache and /api/openapi.json";
 
 /// What the admin port shows.
 pub(crate) struct Admin {
@@ -118,6 +118,7 @@ impl Routes {
         let api = Api { ledger: &ledger.path, settings: &settings, budgets: &budgets, tenant: caller.tenant() };
         let reply = api.answer(route, query).map_err(|error| match error {
             ApiError::BadQuery(mistake) => Problem(StatusCode::BAD_REQUEST, mistake),
+            ApiError::AdminOnly => Problem::new(StatusCode::FORBIDDEN, "the cache report needs the admin token"),
             ApiError::Ledger(error) => unreadable(&error, caller),
         })?;
         let mut response = respond(StatusCode::OK, reply.content_type, reply.body);

@@ -33,7 +33,7 @@ pub(super) fn prices() -> String {
     let table = |model: &Model| {
         format!("[prices.{}]\ninput = {}\noutput = {}\n", model.name, model.input_price, model.input_price * 4.0)
     };
-    MODELS.iter().map(table).collect()
+    MODELS.iter().map(table).collect::<String>() + "[prices.synthetic-agent]\ninput = 0.6\noutput = 2.4\n"
 }
 
 pub(super) fn write(ledger: &Path) -> anyhow::Result<()> {

@@ -1,5 +1,6 @@
 //! `toktally demo`: the real sidecar, unconfigured, in front of a recording of real vLLM.
 
+mod agents;
 mod comparison;
 mod history;
 mod recording;
@@ -9,6 +10,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use toktally_ledger::query::{CacheFormat, CacheReport, Selection, Snapshot, parse_query};
+use toktally_ledger::{LedgerSettings, Writer};
 use toktally_replay::Engine;
 
 use self::recording::{QUESTION, Recording};
@@ -50,9 +53,14 @@ fn compare(engine: &Engine, folder: &Path) -> anyhow::Result<()> {
     writeln!(out, "{}\nThe same streamed request goes to it twice: {QUESTION:?}\n", recording::ABOUT)?;
     writeln!(out, "{}\n", comparison::table(&alone.text(), &through.text()))?;
     writeln!(out, "The request's usage record:\n{}\n", serde_json::to_string_pretty(&record)?)?;
+    writeln!(out, "`toktally cache`, on made-up agent conversations with a simulated engine:\n")?;
+    let ledger = folder.join("ledger.db");
+    add_agents(&ledger)?;
+    let options = parse_query("by=client&top=3").map_err(anyhow::Error::msg)?;
+    CacheReport::new(&Snapshot::open(&ledger)?, Selection::default(), &options)?.write(CacheFormat::Table, &mut out)?;
     writeln!(
         out,
-        "Next: `toktally demo --serve` for curl and the dashboard, or `toktally serve --upstream URL` for your own engine."
+        "\nNext: `toktally demo --serve` for curl and the dashboard, or `toktally serve --upstream URL` for your own engine."
     )?;
     Ok(())
 }
@@ -60,6 +68,7 @@ fn compare(engine: &Engine, folder: &Path) -> anyhow::Result<()> {
 fn stay_up(engine: &Engine, folder: &Path) -> anyhow::Result<()> {
     let (ledger, config) = (folder.join("ledger.db"), folder.join("toktally.toml"));
     history::write(&ledger)?;
+    add_agents(&ledger)?;
     std::fs::write(&config, history::prices())?;
     let (ledger, config) = (ledger.to_string_lossy(), config.to_string_lossy());
     let flags =
@@ -75,12 +84,22 @@ fn stay_up(engine: &Engine, folder: &Path) -> anyhow::Result<()> {
          The recording:    {}\n\
          Dashboard:        http://{admin}/ (a week of synthetic history, and your own requests)\n\n\
          curl -N http://{proxy}/v1/chat/completions -H 'content-type: application/json' -d '{body}'\n\n\
-         toktally report --ledger {ledger} --config {config}\n\n\
+         toktally report --ledger {ledger} --config {config}\n\
+         toktally cache --ledger {ledger} --model synthetic-agent --by client\n\n\
          Each request's record follows here. Ctrl-C stops the demo and deletes its ledger.",
         recording::ABOUT,
         engine.url(),
     )?;
     sidecar.run_until_signal()
+}
+
+fn add_agents(ledger: &Path) -> anyhow::Result<()> {
+    let writer = Writer::open(ledger, &LedgerSettings::default(), &[])?;
+    for record in agents::records()? {
+        writer.append(&record);
+    }
+    writer.close();
+    Ok(())
 }
 
 fn start(engine: &Engine, flags: &[&str]) -> anyhow::Result<Sidecar> {

@@ -4,6 +4,7 @@
 //! gaps to itself until then. A scrape copies the totals and formats them outside the lock.
 
 mod budgets;
+mod cache;
 mod exposition;
 mod health;
 mod histogram;
@@ -74,6 +75,7 @@ impl Metrics {
         let reload_failed = self.0.reload_failed.load(Ordering::Relaxed);
         exposition::render(move |page| {
             report::write(page, &traffic)?;
+            cache::write(page, &traffic)?;
             page.gauge("toktally_streams_in_flight", "Streamed responses that have begun and not ended")?
                 .value(&[], streams_in_flight as f64)?;
             page.gauge(

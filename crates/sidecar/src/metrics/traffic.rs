@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use toktally_core::{Api, CachedSource, Money, Outcome, Record};
+use toktally_ledger::cache;
 
 use super::histogram::{FIRST_TOKEN_SECONDS, Gaps, Histogram, PER_TOKEN_SECONDS, SECONDS, TOKENS};
 use super::labels::{Label, Labels};
@@ -101,6 +102,7 @@ pub(super) struct Operation {
     pub(super) disagreements: u64,
     /// The prompt tokens of requests that have a cached count, and the completion tokens of those with a reasoning count.
     pub(super) share_bases: [u64; 2],
+    pub(super) cache: cache::Totals,
 }
 
 impl Operation {
@@ -113,6 +115,7 @@ impl Operation {
             gaps: Histogram::new(SECONDS),
             disagreements: 0,
             share_bases: [0; 2],
+            cache: cache::Totals::default(),
         }
     }
 
@@ -126,6 +129,7 @@ impl Operation {
         for (base, whole) in self.share_bases.iter_mut().zip(wholes) {
             *base = base.saturating_add(whole.unwrap_or(0));
         }
+        self.cache.count(&cache::Sample::of(record));
         let durations = self.durations.entry(ErrorType::of(record)).or_insert_with(|| Histogram::new(SECONDS));
         durations.observe(seconds(record.duration_ms));
         self.first_token.observe(seconds(record.ttft_ms));

@@ -21,6 +21,7 @@ use super::settings::{Args, Config, SettingsFile, TokenizerSource};
 use super::sinks::Sinks;
 use super::worker::Worker;
 use crate::admin::{self, Admin};
+use crate::cache::CacheModel;
 use crate::engine_client::EngineClient;
 
 /// A running sidecar, on threads of its own. Call `start`, then `run_until_signal` or `stop`.
@@ -61,6 +62,7 @@ impl Sidecar {
         let shared = Arc::new(Shared {
             upstream: upstream.clone(),
             discovery: SharedMonitor::new(EngineSnapshot::new(meter, tokenizer)),
+            cache: CacheModel::new(config.accounting.cache_index_bytes()),
             sinks: Sinks::open(&config)?,
             body_budget: Arc::default(),
             request_timeout: config.request_timeout,
@@ -76,7 +78,7 @@ impl Sidecar {
         let look_for_tokenizer = config.tokenizer == TokenizerSource::ModelsOwn;
         let client =
             EngineClient { upstream, authorization: config.upstream_authorization, timeout: Monitor::PROBE_TIMEOUT };
-        let discovery = DiscoveryTask::new(shared.discovery.clone(), client, look_for_tokenizer);
+        let discovery = DiscoveryTask::new(shared.discovery.clone(), shared.cache.clone(), client, look_for_tokenizer);
         let workers = (0..config.workers).map(|index| Worker::start(&format!("worker-{index}")));
         let sidecar = Self {
             address: socket.local_addr()?,

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use toktally_upstream::UpstreamUrl;
 use ureq::tls::{RootCerts, TlsConfig};
 
+use crate::exposition::{label, sample};
+
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_METRICS_BYTES: u64 = 64 << 20;
 
@@ -75,17 +77,6 @@ fn parse(metrics: &str) -> anyhow::Result<Reading> {
     }
     ensure!(has_counters, "there is no vllm:prompt_tokens_total; this needs vLLM, run without --disable-log-stats");
     Ok(reading)
-}
-
-/// A sample's name, labels and value.
-fn sample(line: &str) -> Option<(&str, &str, f64)> {
-    let (name, rest) = line.split_at(line.find(['{', ' '])?);
-    let (labels, rest) = rest.rsplit_once('}').unwrap_or(("", rest));
-    Some((name, labels, rest.split_whitespace().next()?.parse().ok()?))
-}
-
-fn label<'a>(labels: &'a str, name: &str) -> Option<&'a str> {
-    labels.split_once(&format!("{name}=\""))?.1.split('"').next()
 }
 
 impl Counts {

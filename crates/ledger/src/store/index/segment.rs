@@ -22,6 +22,8 @@ enum Encoding {
     /// The distance from the segment's earliest time.
     Time,
     Integer,
+    /// 1 where there is a value, which is itself left in its row.
+    Presence,
     /// The bits of a float.
     Real,
     /// The bucket of a [`histogram`].
@@ -35,7 +37,7 @@ enum Encoding {
 
 /// The fields that queries filter by, group by or add up. A new one needs only its line here: it reads as null in the
 /// segments that were built without it, as it does in their records.
-const COLUMNS: [(&str, Encoding); 25] = [
+const COLUMNS: [(&str, Encoding); 30] = [
     ("seq", Encoding::Seq),
     ("time_us", Encoding::Time),
     ("model", Encoding::Claim),
@@ -61,6 +63,11 @@ const COLUMNS: [(&str, Encoding); 25] = [
     ("audio_seconds", Encoding::Real),
     ("ttft_ms", Encoding::Latency),
     ("tpot_ms", Encoding::Latency),
+    ("reusable_tokens", Encoding::Integer),
+    ("lost_tokens", Encoding::Integer),
+    ("prompt_change", Encoding::Name),
+    ("cache_curve", Encoding::Name),
+    ("prefix", Encoding::Presence),
 ];
 
 /// Where a segment's records are, and which times they cover.
@@ -192,6 +199,7 @@ fn push_row(row: &Row<'_>, extent: &Extent, builders: &mut [ColumnBuilder]) -> r
             Encoding::Seq => builder.push_number(Some(value.as_i64()?.abs_diff(seq_range(extent.number)[0]))),
             Encoding::Time => builder.push_number(Some(value.as_i64()?.abs_diff(extent.first_us))),
             Encoding::Integer => builder.push_number(value.as_i64_or_null()?.map(i64::cast_unsigned)),
+            Encoding::Presence => builder.push_number(value.as_str_or_null()?.map(|_| 1)),
             Encoding::Real => builder.push_number(row.get::<_, Option<f64>>(place)?.map(f64::to_bits)),
             Encoding::Latency => {
                 builder.push_number(row.get::<_, Option<f64>>(place)?.map(|ms| histogram::bucket(ms).into()))

@@ -11,6 +11,7 @@ use toktally_upstream::Connection;
 
 use super::shared::SharedMonitor;
 use super::snapshot::EngineSnapshot;
+use crate::cache::CacheModel;
 use crate::engine_client::{EngineClient, Response, reply};
 
 /// After this many sentinels were closed with no outage, a proxy in between is taken to close idle connections.
@@ -19,6 +20,7 @@ const MAX_FALSE_ALARMS: u32 = 3;
 /// Runs on the control thread for as long as the sidecar does.
 pub(crate) struct DiscoveryTask {
     shared: Arc<SharedMonitor>,
+    cache: Option<Arc<CacheModel>>,
     client: EngineClient,
     look_for_tokenizer: bool,
     /// A connection that carries nothing. vLLM closes such a one only when it exits, which tells us so at once.
@@ -29,8 +31,13 @@ pub(crate) struct DiscoveryTask {
 }
 
 impl DiscoveryTask {
-    pub(crate) fn new(shared: Arc<SharedMonitor>, client: EngineClient, look_for_tokenizer: bool) -> Self {
-        Self { shared, client, look_for_tokenizer, sentinel: None, false_alarms: 0, has_warned: false }
+    pub(crate) fn new(
+        shared: Arc<SharedMonitor>,
+        cache: Option<Arc<CacheModel>>,
+        client: EngineClient,
+        look_for_tokenizer: bool,
+    ) -> Self {
+        Self { shared, cache, client, look_for_tokenizer, sentinel: None, false_alarms: 0, has_warned: false }
     }
 
     pub(crate) async fn run(mut self) {
@@ -78,6 +85,9 @@ impl DiscoveryTask {
         let snapshot = self.shared.current();
         if std::mem::take(&mut self.has_warned) || result == CheckResult::Learned {
             log_ready(&snapshot, wants_key);
+        }
+        if let Some((cache, findings)) = self.cache.clone().zip(snapshot.findings.clone()) {
+            tokio::spawn(cache.refresh(self.client.clone(), findings));
         }
         // Other servers may spend a thread on each open connection.
         let is_vllm = snapshot.findings.as_ref().is_some_and(|findings| findings.engine() == Engine::Vllm);

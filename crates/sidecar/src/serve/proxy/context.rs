@@ -7,6 +7,7 @@ use toktally_upstream::{Pool, Upstream};
 
 use super::body_budget::BodyBudget;
 use super::failure::Failure;
+use crate::cache::CacheModel;
 use crate::serve::discovery::SharedMonitor;
 use crate::serve::logging::Throttle;
 use crate::serve::sinks::Sinks;
@@ -15,6 +16,7 @@ use crate::serve::sinks::Sinks;
 pub(crate) struct Shared {
     pub(crate) upstream: Arc<Upstream>,
     pub(crate) discovery: Arc<SharedMonitor>,
+    pub(crate) cache: Option<Arc<CacheModel>>,
     pub(crate) sinks: Sinks,
     pub(crate) body_budget: Arc<BodyBudget>,
     pub(crate) request_timeout: Duration,

@@ -17,6 +17,7 @@ use super::context::Shared;
 use super::failure::Failure;
 use super::headers;
 use super::recorder::{PostProgress, Recorder, UnrecordedPost};
+use crate::cache;
 use crate::serve::client::Client;
 use crate::serve::discovery::EngineSnapshot;
 use crate::serve::sinks::JournalWrite;
@@ -69,7 +70,7 @@ struct Open {
 impl MeteredRequest {
     pub(super) fn begin(shared: &Arc<Shared>, head: &Parts, client: &Arc<Client>) -> Self {
         let (start, snapshot) = (clock::start(), shared.discovery.current());
-        let exchange = begin_exchange(&snapshot, start, head);
+        let exchange = begin_exchange(shared, &snapshot, start, head);
         let is_unrecorded = head.method == Method::POST && !exchange.as_ref().is_some_and(Exchange::is_known_route);
         let unrecorded = is_unrecorded.then(|| UnrecordedPost::new(shared, head.uri.path()));
         let Some(exchange) = exchange else { return Self { state: State::Unmetered, journal_write: None, unrecorded } };
@@ -93,7 +94,7 @@ impl MeteredRequest {
             && open.exchange.is_known_route()
             && let Some(better) =
                 open.recorder.shared.discovery.await_discovery(&open.snapshot, open.exchange.api()).await
-            && let Some(exchange) = begin_exchange(&better, open.start, head)
+            && let Some(exchange) = begin_exchange(&open.recorder.shared, &better, open.start, head)
         {
             (open.exchange, open.snapshot) = (exchange, better);
         }
@@ -300,7 +301,12 @@ impl Open {
     }
 }
 
-fn begin_exchange(snapshot: &EngineSnapshot, start: Start, head: &Parts) -> Option<Exchange> {
+fn begin_exchange(shared: &Shared, snapshot: &EngineSnapshot, start: Start, head: &Parts) -> Option<Exchange> {
     let path = head.uri.path_and_query()?.as_str();
-    snapshot.meter.begin_any(start, head.method.as_str(), path, |name| headers::text(&head.headers, name))
+    let mut exchange =
+        snapshot.meter.begin_any(start, head.method.as_str(), path, |name| headers::text(&head.headers, name))?;
+    if let Some(model) = &shared.cache {
+        cache::listen(model, &mut exchange);
+    }
+    Some(exchange)
 }
