@@ -140,7 +140,9 @@ impl Meter {
         let Inner { settings, known, .. } = &inner;
         let policy = |name| Arc::new(ModelPolicy::new(settings, known, name));
         let names = known.engines.keys().chain(known.tokenizers.keys()).flatten().map(String::as_str);
-        let policies = names.chain(settings.model_names()).map(|name| (name.to_owned(), policy(Some(name)))).collect();
+        // Not `collect`, whose sorting would add 10 KB to the Envoy filter.
+        let mut policies = BTreeMap::new();
+        policies.extend(names.chain(settings.model_names()).map(|name| (name.to_owned(), policy(Some(name)))));
         let unnamed = policy(None);
         Self(Arc::new(Inner { policies, unnamed, ..inner }))
     }

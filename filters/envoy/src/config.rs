@@ -35,7 +35,7 @@ impl Config {
         if settings.lacks_pseudonym_key() {
             return Err("`user.hash` needs `user.hash_key`, so that all workers give a user one pseudonym".to_owned());
         }
-        Ok(Self { settings, discovery: own.remove("discovery").map_or(Ok(Vec::new()), targets)? })
+        Ok(Self { settings, discovery: own.get_mut("discovery").map(Value::take).map_or(Ok(Vec::new()), targets)? })
     }
 }
 
