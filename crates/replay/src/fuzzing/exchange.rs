@@ -12,18 +12,26 @@ use crate::{
 };
 
 #[rustfmt::skip]
-const PATHS: [&str; 8] = [
+const PATHS: [&str; 11] = [
     "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages",
     "/v1/embeddings", "/v1/rerank", "/invocations", "/v1/chat/completions/batch",
+    OLLAMA_CHAT, "/completion", "/generate",
 ];
-const OURS_IN_REQUEST: [&str; 3] = ["stream_options", "return_token_ids", "enable_response_messages"];
+/// Its streams are JSON lines, not server-sent events.
+const OLLAMA_CHAT: &str = "/api/chat";
 #[rustfmt::skip]
-const OURS_IN_RESPONSE: [&str; 9] = [
-    "usage", "timings", "metrics", "system_fingerprint", "token_ids", "response_token_ids", "prompt_token_ids", "input_messages", "output_messages",
+const OURS_IN_REQUEST: [&str; 7] = [
+    "stream_options", "return_token_ids", "enable_response_messages",
+    "return_input_ids_in_sglext", "return_output_ids_in_sglext", "nvext", "timings_per_token",
+];
+#[rustfmt::skip]
+const OURS_IN_RESPONSE: [&str; 11] = [
+    "usage", "timings", "metrics", "system_fingerprint", "token_ids", "response_token_ids", "prompt_token_ids",
+    "input_messages", "output_messages", "sglext", "nvext",
 ];
 
-/// The last one restreams.
-static SET_UPS: LazyLock<[(Value, &[Need]); 6]> = LazyLock::new(|| {
+/// Each host's settings and needs.
+static SET_UPS: LazyLock<[(Value, &[Need]); 9]> = LazyLock::new(|| {
     let reasoning = json!({"parser": "qwen3", "token_ids": {"<think>": THINK_START, "</think>": THINK_END}});
     let limits = json!({"held_bytes_per_request": 1024, "choices": 2});
     [
@@ -33,6 +41,9 @@ static SET_UPS: LazyLock<[(Value, &[Need]); 6]> = LazyLock::new(|| {
         (json!({"engine": "vllm", "reasoning": reasoning, "timings": {"style": "llama.cpp"}, "strict": true}), &[]),
         (json!({"engine": "vllm", "reasoning": reasoning, "limits": limits}), &[]),
         (json!({"engine": "vllm", "reasoning": reasoning}), &[Need::Restream]),
+        (json!({"engine": "sglang", "reasoning": reasoning}), &[]),
+        (json!({"engine": "dynamo", "reasoning": reasoning}), &[]),
+        (json!({"engine": "llama.cpp"}), &[]),
     ]
 });
 
@@ -44,11 +55,15 @@ pub(super) fn seed(golden: &Golden) -> Option<Vec<u8>> {
         "llama-style" => 3,
         "small" => 4,
         name if name.ends_with("-restream") => 5,
+        "sglang" => 6,
+        "dynamo" => 7,
+        "llama.cpp" => 8,
         _ => 0,
     };
     // Any byte will do that differs between files, so that the seeds have every framing.
     let framing = golden.name.bytes().fold(0, u8::wrapping_add);
-    let whole = !golden.response.headers.get("content-type")?.contains("event-stream");
+    let content_type = golden.response.headers.get("content-type")?;
+    let whole = !content_type.contains("event-stream") && !content_type.contains("ndjson");
     Some(
         [&[host, path as u8, u8::from(whole), framing], &golden.request.body[..], &[0], &golden.response.body()]
             .concat(),
@@ -63,7 +78,11 @@ pub(super) fn check(input: &[u8]) -> anyhow::Result<()> {
     let ending = [Ending::Clean, Ending::Clean, Ending::ClientLeaves, Ending::Broken][usize::from(shape >> 1 & 3)];
     let framing = Framing(*framing);
     let request = framing.request(Request::json(PATHS[usize::from(*path) % PATHS.len()], asked.to_vec()));
-    let content_type = if streams { "text/event-stream" } else { "application/json" };
+    let content_type = match request.path.as_str() {
+        _ if !streams => "application/json",
+        OLLAMA_CHAT => "application/x-ndjson",
+        _ => "text/event-stream",
+    };
     let read = |(bytes, at): (&[u8], u64)| Read { at: Duration::from_millis(at * 7), bytes: bytes.to_vec().into() };
     let (mut headers, sent) = framing.response(answered)?;
     headers.insert("content-type".into(), content_type.into());
@@ -83,7 +102,7 @@ pub(super) fn check(input: &[u8]) -> anyhow::Result<()> {
     let check_contents = |relayed: &Relayed| {
         record_is_sane(relayed)?;
         let Some(forwarded) = &relayed.engine_gets else { return Ok(()) };
-        let restreams = host == SET_UPS.len() - 1;
+        let restreams = SET_UPS[host].1.contains(&Need::Restream);
         let client_gets = framing.decoded(&relayed.client_gets);
         if let Some(sent) = parsed(asked) {
             let ours = [&OURS_IN_REQUEST[..], if restreams { &["stream"] } else { &[] }].concat();
@@ -97,7 +116,7 @@ pub(super) fn check(input: &[u8]) -> anyhow::Result<()> {
             return Ok(());
         }
         let has_chunks = request.path.contains("completions") || request.path == "/invocations";
-        let answer = |body| answer(body, streams, has_chunks);
+        let answer = |body| answer(body, content_type, has_chunks);
         if let Some(sent) = answer(answered) {
             let got = answer(&client_gets).context("a valid response became invalid")?;
             let [got, sent] = [got, sent].map(|documents| Value::from(documents).to_string());
@@ -131,9 +150,14 @@ fn parsed(bytes: &[u8]) -> Option<Value> {
 }
 
 /// The documents apart from our fields and the chunks that we may drop; none unless all are valid.
-fn answer(body: &[u8], streams: bool, has_chunks: bool) -> Option<Vec<Value>> {
+fn answer(body: &[u8], content_type: &str, has_chunks: bool) -> Option<Vec<Value>> {
     let text = str::from_utf8(body).ok().filter(|text| !text.bytes().any(|byte| byte == 0xEF))?;
-    let texts = if streams { events_of(text) } else { vec![text.to_owned()] };
+    let streams = content_type == "text/event-stream";
+    let texts = match content_type {
+        _ if streams => events_of(text),
+        "application/x-ndjson" => text.lines().filter(|line| !line.is_empty()).map(str::to_owned).collect(),
+        _ => vec![text.to_owned()],
+    };
     let document = |text: &String| if text == "[DONE]" { Some(json!("[DONE]")) } else { parsed(text.as_bytes()) };
     let mut documents = texts.iter().map(document).collect::<Option<Vec<_>>>()?;
     documents.retain(|document| !(streams && has_chunks && says_nothing(document)));
@@ -141,14 +165,14 @@ fn answer(body: &[u8], streams: bool, has_chunks: bool) -> Option<Vec<Value>> {
 }
 
 fn says_nothing(chunk: &Value) -> bool {
-    let is_usage = chunk["usage"].is_object();
+    let is_accounting = ["usage", "sglext", "nvext"].iter().any(|key| chunk[key].is_object());
     let idle = |choice: &Value| {
         let texts = ["content", "reasoning", "reasoning_content"].map(|key| &choice["delta"][key]);
         let mut words = texts.into_iter().chain([&choice["text"], &choice["finish_reason"]]);
         choice["delta"]["tool_calls"].is_null() && words.all(|word| word.as_str().is_none_or(str::is_empty))
     };
     let has_no_error = !chunk["error"].is_object() || chunk["error"] == json!({});
-    has_no_error && chunk["choices"].as_array().map_or(is_usage, |choices| choices.iter().all(idle))
+    has_no_error && chunk["choices"].as_array().map_or(is_accounting, |choices| choices.iter().all(idle))
 }
 
 fn without(value: Value, keys: &[&str]) -> Value {

@@ -5,24 +5,27 @@ use serde_json::Value;
 
 use super::syntax::events_of;
 
-/// A field that we add to a request, and where the engine then sends ids, as JSON pointers.
+/// A field that we add to a request, and where the engine then sends ids, all as JSON pointers.
 struct Switch {
     field: &'static str,
     in_document: &'static [&'static str],
     in_choice: &'static [&'static str],
 }
 
-const SWITCHES: [Switch; 2] = [
+const SWITCHES: [Switch; 5] = [
     Switch {
-        field: "return_token_ids",
+        field: "/return_token_ids",
         in_document: &["/prompt_token_ids"],
-        in_choice: &["/token_ids", "/prompt_token_ids"],
+        in_choice: &["/token_ids", "/response_token_ids", "/prompt_token_ids"],
     },
     Switch {
-        field: "enable_response_messages",
+        field: "/enable_response_messages",
         in_document: &["/input_messages", "/output_messages", "/response/input_messages", "/response/output_messages"],
         in_choice: &[],
     },
+    Switch { field: "/return_input_ids_in_sglext", in_document: &["/sglext/input_ids"], in_choice: &[] },
+    Switch { field: "/return_output_ids_in_sglext", in_document: &["/sglext/output_ids"], in_choice: &[] },
+    Switch { field: "/nvext/extra_fields", in_document: &["/nvext/completion_token_ids"], in_choice: &[] },
 ];
 
 /// Checks each valid document of a successful response, given the client's request and the one that we forwarded.
@@ -35,7 +38,8 @@ pub(super) fn check(request: &Value, forwarded: &Value, client_gets: &[u8], stre
         places.iter().filter_map(|place| value.pointer(place)?.as_array()).any(|ids| !ids.is_empty())
     };
     for Switch { field, in_document, in_choice } in SWITCHES {
-        let is_ours = forwarded[field] == true && matches!(request[field], Value::Null | Value::Bool(false));
+        let is_off = |body: &Value| matches!(body.pointer(field), None | Some(Value::Null | Value::Bool(false)));
+        let is_ours = is_off(request) && !is_off(forwarded);
         for document in documents.iter().filter(|_| is_ours) {
             let mut choices = document["choices"].as_array().into_iter().flatten();
             let leaks = has_ids(document, in_document) || choices.any(|choice| has_ids(choice, in_choice));
