@@ -144,7 +144,7 @@ fn the_description_has_the_real_parameters_and_the_real_answers() {
         let error = &operation["responses"]["400"]["content"]["application/json"]["schema"];
         check(&json_at(&scene, &format!("{path}?unknown=1")), error, &description);
     }
-    assert_eq!(description["paths"].as_object().unwrap().len(), 3);
+    assert_eq!(description["paths"].as_object().unwrap().len(), 4);
 }
 
 fn examples<'a>(name: &str, schema: &'a Value) -> Vec<&'a str> {

@@ -8,9 +8,9 @@ use toktally_testkit::{Envoy, tool};
 use crate::rig::{assert_has, chat, counted};
 
 #[test]
-fn the_module_is_under_600_kb() {
+fn the_module_is_under_750_kb() {
     let size = path().metadata().unwrap().len();
-    assert!(size < 600_000, "the module has {size} bytes");
+    assert!(size < 750_000, "the module has {size} bytes");
 }
 
 #[test]

@@ -80,7 +80,7 @@ case(
 
 _ask = {"model": "m", "input": "Hi", "stream": True, "store": False}
 _ids = {"input_messages": [{"tokens": PROMPT}], "output_messages": [{"tokens": _unmarked}]}
-_counts = {"input_tokens": 4, "output_tokens": 4, "output_tokens_details": {"reasoning_tokens": 2}}
+_counts: Json = {"input_tokens": 4, "output_tokens": 4, "output_tokens_details": {"reasoning_tokens": 2}}
 SETTINGS["auto-parser-untimed"] = vllm("auto") | {"timings": {"style": "off"}}
 golden(
     "billing/auto-thought-without-start-marker-responses",

@@ -42,7 +42,7 @@ _sglext = _running | {"return_input_ids_in_sglext": True, "return_output_ids_in_
 _thought = with_ours(chunk({"reasoning_content": "ab"}), usage=usage(4, 3, reasoning_tokens=3))
 _answer = with_ours(say("c"), usage=usage(4, 5, reasoning_tokens=4))
 _finish = (chunk({}, finish="stop"),) * 2
-_ids = {"id": "c", "choices": [], "usage": None, "sglext": {"input_ids": PROMPT, "output_ids": [THOUGHT]}}
+_ids: Json = {"id": "c", "choices": [], "usage": None, "sglext": {"input_ids": PROMPT, "output_ids": [THOUGHT]}}
 _theirs, _ours = (usage_chunk(4, 5, reasoning_tokens=count, **claims(count)) for count in (4, 2))
 add(
     "sglang-stream",
