@@ -72,7 +72,9 @@ impl Template {
                 (Node::Index, Kind::Scalar) => Some((Hole::Index, start, end)),
                 (Node::Sequence, Kind::Scalar) => Some((Hole::Sequence, start, end)),
                 (Node::OutputIds, Kind::Array) => {
-                    Some((Hole::Ids { hidden: document.hidden.contains(field.node) }, start, end))
+                    // The document has already put `null` in the place of a list that it hides.
+                    let hidden = self.event.get(start as usize..end as usize) == Some(b"null");
+                    Some((Hole::Ids { hidden }, start, end))
                 }
                 (Node::Thought | Node::ThoughtAlias | Node::Answer, Kind::String) if end - start > 2 => {
                     text.take().map(|hole| (hole, start + 1, end - 1))
