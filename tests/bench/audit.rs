@@ -63,6 +63,17 @@ fn right_figures_pass_in_each_convention() {
 }
 
 #[test]
+fn a_thought_without_an_opening_marker_is_not_held_against_the_engine() {
+    let engine = engine();
+    let choice = json!({"index": 0, "delta": {"reasoning": "Hm"}, "token_ids": [7, 8, 49153, 9, 2]});
+    let tokens = json!({"choices": [choice], "prompt_token_ids": [1, 2, 3, 4]}).to_string();
+    let events = [&tokens, &right_accounting().to_string(), "[DONE]"];
+    engine.always(stream(&events).delay_head(Duration::from_millis(4)));
+    let (status, result) = bench(&engine.url(), "audit --num-prompts 1").ending();
+    assert_eq!((status, checks(&result)), (0, vec![]), "{result:#}");
+}
+
+#[test]
 fn each_wrong_figure_is_found() {
     for (pointer, value, check) in [
         ("/usage", json!(null), "usage"),

@@ -30,6 +30,8 @@ pub(super) struct Evidence {
     pub(super) prompt_ids: BTreeMap<u64, Vec<u32>>,
     /// By choice. A choice that never had ids is not here.
     pub(super) output_ids: BTreeMap<u64, Vec<u32>>,
+    /// Whether any text was delivered as reasoning.
+    pub(super) shows_thought: bool,
     /// The last of each, or null.
     pub(super) usage: Value,
     pub(super) timings: Value,
@@ -92,6 +94,9 @@ impl Evidence {
         for choice in choices {
             let index = choice["index"].as_u64().unwrap_or(0);
             self.prompt_ids.extend(ids(&choice["prompt_token_ids"]).map(|ids| (index, ids)));
+            let message = choice.get("delta").unwrap_or(&choice["message"]);
+            let has_text = |key: &&str| message[key].as_str().is_some_and(|text| !text.is_empty());
+            self.shows_thought |= ["reasoning", "reasoning_content"].iter().any(has_text);
             if let Some(ids) = ids(&choice["token_ids"]) {
                 self.output_ids.entry(index).or_default().extend(ids);
             }

@@ -83,6 +83,9 @@ impl Rule {
             .continue_final_message(request["continue_final_message"] == true)
             .thinking(switches["enable_thinking"].as_bool().or(switches["thinking"].as_bool()).or(effort));
         let count = |ids: &Vec<u32>| count_reasoning_tokens(&self.parser, &self.token_ids, &prompt, ids).ok()?;
-        evidence.output_ids.values().map(count).sum()
+        let counts: Vec<u64> = evidence.output_ids.values().map(count).collect::<Option<_>>()?;
+        // Only a named parser knows how to count a thought that has no opening marker.
+        let has_unmarked_thought = !self.named && evidence.shows_thought && counts.contains(&0);
+        (!has_unmarked_thought).then(|| counts.iter().sum())
     }
 }
