@@ -144,6 +144,23 @@ fn moving_markers_and_side_requests_are_no_change_and_messages_gets_an_estimate(
 }
 
 #[test]
+fn a_text_added_to_the_last_message_is_no_change_and_one_added_to_an_earlier_message_is() {
+    let rig = start("");
+    let user = |texts: &[&str]| json!({"role": "user", "content": Vec::from_iter(texts.iter().map(|text| json!({"text": text})))});
+    let (opening, answer) = (user(&["a"]), json!({"role": "assistant", "content": "b"}));
+    let turns = [
+        (json!([opening, answer, user(&["c"])]), ids(5, 64), Value::Null),
+        // The prompt's end moves, so its last block differs.
+        (json!([opening, answer, user(&["c\n", "reminder"])]), [ids(5, 60), ids(900, 20)].concat(), "none".into()),
+        (json!([opening, answer, user(&["c\n", "another"])]), ids(5, 80), "message 2".into()),
+        (json!([user(&["a\n", "reminder"]), answer, user(&["c\n", "another"])]), ids(500, 80), "message 0".into()),
+    ];
+    for (messages, prompt, change) in turns {
+        assert_has(&chat(&rig, &json!({"messages": messages}), &prompt, &[2]), json!({"prompt_change": change}));
+    }
+}
+
+#[test]
 fn another_engine_gets_changes_named_and_no_estimate_for_a_finished_request() {
     let rig = Rig::build(Engine::start_as(Identity::silent()).unwrap(), |sidecar| sidecar);
     messages(&rig, &json!({"system": "at 9", "messages": [{"content": "q"}]}), 100);

@@ -57,6 +57,15 @@ impl Digest {
         self.hashed.bytes == 0 && self.waiting.starts_with(start)
     }
 
+    /// The text so far, without the line breaks at its end. They are still JSON's escapes.
+    pub(super) fn trimmed(&self) -> Part {
+        let mut text = self.waiting.as_slice();
+        while let Some(shorter) = text.strip_suffix(br"\n") {
+            text = shorter;
+        }
+        extended(self.hashed, text)
+    }
+
     pub(super) fn take(&mut self) -> Part {
         let hashed = std::mem::take(&mut self.hashed);
         let part = if self.waiting.is_empty() { hashed } else { extended(hashed, &self.waiting) };

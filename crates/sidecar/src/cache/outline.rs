@@ -8,6 +8,7 @@ use super::digest::{Digest, Part};
 
 /// Later messages are not compared.
 const MAX_MESSAGES: usize = 4096;
+const MAX_TEXTS: usize = 4 * MAX_MESSAGES;
 /// Claude Code opens its system prompt with this line. It may change with each request, and vLLM takes it out.
 const BILLING_HEADER: &[u8] = b"x-anthropic-billing-header";
 
@@ -16,6 +17,8 @@ pub(super) struct Outline {
     pub(super) tools: Part,
     system: Part,
     pub(super) messages: Vec<Part>,
+    /// For each text of each message: the message's place, and the message up to that text's end.
+    text_ends: Vec<(usize, Part)>,
     /// How many of the first messages are system prompts.
     system_messages: usize,
     /// These two keep prompts apart that have the same token ids.
@@ -44,6 +47,11 @@ impl Outline {
         self.messages.get(self.system_messages).copied()
     }
 
+    /// Drops what only [`compare`](Self::compare) needs of the newer request.
+    pub(super) fn shrink(&mut self) {
+        self.text_ends = Vec::from_iter(self.text_ends.pop());
+    }
+
     /// What has changed since `earlier`, and the share of that one's text which comes before the change.
     pub(super) fn compare(&self, earlier: &Self) -> (Change, f64) {
         // Templates differ in whether the tools or the system prompt come first, so a change of either may spare nothing.
@@ -56,7 +64,10 @@ impl Outline {
         let bytes = |messages: &[Part]| {
             messages.iter().chain([&earlier.tools, &earlier.system]).map(|part| part.bytes).sum::<u64>() as f64
         };
-        let is_edited = same < self.messages.len().min(earlier.messages.len());
+        // Claude Code adds a reminder as a further text of the last message, which only adds to the prompt.
+        let extends_last = same + 1 == earlier.messages.len()
+            && earlier.text_ends.last().is_some_and(|end| end.0 == same && self.text_ends.contains(end));
+        let is_edited = same < self.messages.len().min(earlier.messages.len()) && !extends_last;
         let share = bytes(&earlier.messages[..same]) / bytes(&earlier.messages).max(1.0);
         (if is_edited { Change::Message(same) } else { Change::None }, share)
     }
@@ -109,7 +120,8 @@ impl OutlineReader {
                     self.text.add(bytes);
                 }
             }
-            (_, Inside::Nothing) | (Piece::MessageBegins, _) | (Piece::TextEnds, Inside::Message) => {}
+            (_, Inside::Nothing) | (Piece::MessageBegins, _) => {}
+            (Piece::TextEnds, Inside::Message) => self.end_message_text(),
             (Piece::Text(bytes), _) => self.text.add(bytes),
             (Piece::Role(bytes), _) => self.role.add(bytes),
             (Piece::TextEnds | Piece::PartEnds, Inside::System) => self.end_system_text(),
@@ -130,6 +142,13 @@ impl OutlineReader {
         let text = self.text.take();
         if !is_skipped {
             self.outline.system = self.outline.system.then(text);
+        }
+    }
+
+    fn end_message_text(&mut self) {
+        let Outline { messages, text_ends, .. } = &mut self.outline;
+        if text_ends.len() < MAX_TEXTS {
+            text_ends.push((messages.len(), self.text.trimmed()));
         }
     }
 

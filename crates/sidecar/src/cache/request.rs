@@ -80,7 +80,7 @@ impl PromptListener for ModelledRequest {
     }
 
     fn request_read(&mut self, facts: &PromptFacts<'_>) {
-        let (outline, state) = (std::mem::take(&mut self.reader).finish(), self.model.state());
+        let (mut outline, state) = (std::mem::take(&mut self.reader).finish(), self.model.state());
         let weights = facts.model.and_then(|name| state.weights.get(name)).or(state.weights.values().next());
         let cache = hash((weights.copied().unwrap_or_else(|| hash(facts.model)), outline.salt));
         let (session, system) = (facts.record.session.as_deref(), outline.whole_system());
@@ -101,6 +101,7 @@ impl PromptListener for ModelledRequest {
             Earlier { shared_tokens: (turn.prompt_tokens as f64 * share) as u64, turn, is_of_session, change }
         });
         let (seed, keys) = (hash((cache, outline.media)), keys.map(|(key, _)| key).collect());
+        outline.shrink();
         let &PromptFacts { is_stream, choices, .. } = facts;
         self.prompt = Prompt { outline, seed, is_stream, choices, keys, earlier, concurrency, _in_flight };
     }
@@ -216,7 +217,7 @@ impl Earlier {
         let earlier = &*self.turn;
         let is_comparable = (turn.has_ids && earlier.has_ids)
             && (turn.block_tokens, turn.outline.media) == (earlier.block_tokens, earlier.outline.media)
-            && turn.outline.messages.len() >= earlier.outline.messages.len();
+            && turn.outline.messages.starts_with(&earlier.outline.messages);
         let change = match self.change {
             Change::None if is_comparable && !turn.blocks.starts_with(&earlier.blocks) => Change::Template,
             change => change,
