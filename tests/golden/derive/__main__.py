@@ -23,6 +23,7 @@ for module in (
     "extensions",
     "native",
     "usages",
+    "traces",
 ):
     importlib.import_module(module)
 
