@@ -1,7 +1,8 @@
-//! Tests of the built program: `toktally demo` and `toktally rewrite`.
+//! Tests of the built program: `toktally demo`, `toktally rewrite`, and what the manual shows.
 
 mod closed_pipes;
 mod demo;
+mod manual;
 mod rewrite;
 
 use std::io::Write;

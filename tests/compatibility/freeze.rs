@@ -1,4 +1,14 @@
-//! Has a release's own programs write its folder of `releases/`. See `docs/compatibility.md`.
+//! Has a release's own programs write its folder of `releases/`. A complete folder is never edited.
+//!
+//! 1. Make a folder named for the release's commit. Copy `settings.toml`, `envoy.yaml`, `program.rs` and `program.mts`
+//!    from the last release, and add each new key and public item to them.
+//! 2. Name its `program.rs` in `main.rs`. Give a new route, command or metric a line in `names.rs` or `traffic.rs`.
+//! 3. Run this. It writes the names that the release offers, and a ledger, records and logs with their expected totals.
+//!
+//! ```sh
+//! cargo run --example freeze -- tests/compatibility/releases/COMMIT \
+//!   target/release/toktally target/wasm32-wasip1/release/toktally_filter.wasm
+//! ```
 
 mod hosts;
 mod names;

@@ -1,6 +1,6 @@
 //! The built programs against every frozen release: what a release offered is still there, and what it stored opens.
 //!
-//! Each folder of `releases/` is one release. `freeze.rs` writes its files, as `docs/compatibility.md` describes.
+//! Each folder of `releases/` is one release. `freeze.rs` writes its files.
 
 mod hosts;
 mod names;

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use libtest_mimic::{Arguments, Trial};
 use toktally_replay::{Clock, Cuts, Golden, Offline};
 
-/// Faults that exist only on a socket. `docs/golden-files.md` names the hosts' tests that have them.
+/// Faults that exist only on a socket. The hosts' own tests have them, as `fault_38_…` and `fault_39_…`.
 const END_TO_END_FAULTS: [u32; 2] = [38, 39];
 
 fn main() -> anyhow::Result<ExitCode> {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use toktally_replay::Engine;
-use toktally_testkit::{Process, free_port, wait_until, workspace_root};
+use toktally_testkit::{Process, free_port, wait_until};
 
 use crate::rig::*;
 
@@ -114,13 +114,11 @@ fn a_file_alone_is_enough_with_a_bom_crlf_and_any_letter_case() {
 }
 
 #[test]
-fn every_flag_has_a_variable_and_a_row_in_the_manual() {
+fn every_flag_has_a_variable() {
     let help = String::from_utf8(Command::new(BINARY).args(["serve", "--help"]).output().unwrap().stdout).unwrap();
-    let manual = std::fs::read_to_string(workspace_root().join("docs/settings.md")).unwrap();
     let flags: Vec<_> = help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next()).collect();
     assert!(flags.len() > 20, "{help}");
     for flag in flags {
         assert!(help.contains(&format!("TOKTALLY_{}", flag.to_uppercase().replace('-', "_"))), "{flag}");
-        assert!(manual.contains(&format!("`--{flag}")), "{flag}");
     }
 }

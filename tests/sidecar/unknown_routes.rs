@@ -12,7 +12,7 @@ const USAGE: &str = r#"{"usage": {"prompt_tokens": 7, "completion_tokens": 2}}"#
 fn wait_for_unrecorded(rig: &Rig, expected: &[&str]) {
     wait_until(&format!("{expected:?}"), || {
         let metrics = admin(&rig.sidecar, "/metrics").1;
-        let series = metrics.lines().filter_map(|line| line.strip_prefix("toktally_unrecorded_posts_total"));
+        let series = metrics.lines().filter_map(|line| line.strip_prefix("toktally_unmetered_posts_total"));
         series.eq(expected.iter().copied())
     });
 }

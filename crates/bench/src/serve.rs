@@ -18,7 +18,24 @@ use crate::session::{ServerArgs, Session};
 /// vLLM's default.
 const DEFAULT_NUM_PROMPTS: usize = 1000;
 
+const HELP: &str = r#"Datasets:
+  custom    JSON Lines or a JSON array, in UTF-8 or UTF-16. Prompts are sent as they stand, with no chat template:
+              {"prompt": "Name a primary colour.", "output_len": 64}
+              {"prompt": "What is in this picture?", "image": "photos/cat.png"}
+              {"prompt": ["the query", "a document", "another document"]}
+            output_len may be spelled output_tokens or max_tokens, and is 256 if missing. image is a URL, or a path
+            from the dataset's folder. A list is a batch to embed, or a query and its documents.
+  sharegpt  As in vLLM, a conversation is left out unless both turns have 4 tokens, the prompt at most 1,024 and
+            the two at most 2,048.
+  audio     flac, m4a, mp3, mp4, mpeg, mpga, ogg, opus, wav or webm. Each may generate 256 tokens.
+  random    Lengths are exact with --tokenizer or the server's /tokenize. With neither, a word counts as a token.
+
+vLLM's --trust-remote-code and --percentile-metrics are accepted and change nothing. For https, the system's
+certificates are trusted, or those in SSL_CERT_FILE. Ctrl-C prints what has ended, and exits with 130.
+The exit status is 1 only if every request failed."#;
+
 #[derive(clap::Args)]
+#[command(after_long_help = HELP)]
 pub struct Args {
     /// How many prompts to send; a dataset that has fewer is used again, but not a trace [default: 1000, or all of a trace]
     #[arg(long, value_name = "N", value_parser = flags::count)]

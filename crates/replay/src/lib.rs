@@ -27,7 +27,7 @@
 //! # anyhow::Ok(())
 //! ```
 //!
-//! A host proves itself on every [`Golden`] file like this (`docs/golden-files.md` has the format):
+//! A host proves itself on every [`Golden`] file like this (`tests/golden/README.md` has the format):
 //!
 //! ```no_run
 //! use toktally_replay::{Clock, Engine, Golden};

@@ -32,7 +32,7 @@ pub(crate) struct Args {
     /// Any key of that file, such as timings.style=llama.cpp
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// vllm or generic. There is no engine to ask, so auto is generic
+    /// The engine's kind, such as vllm. There is no engine to ask, so auto is generic
     #[arg(long, value_name = "KIND")]
     engine: Option<String>,
     /// auto, none, or the name given to vLLM's flag of the same name

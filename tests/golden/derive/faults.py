@@ -1,4 +1,4 @@
-"""Faults that other proxies, engines and clients have had, by their numbers in docs/golden-files.md."""
+"""Faults that other proxies, engines and clients have had."""
 
 import zlib
 from typing import Any

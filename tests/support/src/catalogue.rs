@@ -52,9 +52,11 @@ const fn envoy(name: &'static str, folder: &'static str, requirements: &'static 
 pub const TOOLS: &[Tool] = &[
     debian("chromium", &["chromium"]),
     debian("clickhouse-server", &["clickhouse-server"]),
+    debian("curl", &["curl"]),
     debian("docker-registry", &["docker-registry"]),
     debian("espeak-ng", &["espeak-ng"]),
     debian("faketime", &["faketime"]),
+    debian("jq", &["jq"]),
     debian("nginx", &["nginx"]),
     debian("node", &["nodejs"]),
     debian("npm", &["npm"]),

@@ -29,6 +29,20 @@ pub fn workspace_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the crate is two folders deep").to_owned()
 }
 
+/// Checks the text between `before` and the last `after` in a file of the workspace, or with `UPDATE_GENERATED=1` writes it.
+#[track_caller]
+pub fn check_generated(file: &str, before: &str, wanted: &str, after: &str) {
+    let path = workspace_root().join(file);
+    let text = std::fs::read_to_string(&path).expect(file);
+    let (head, rest) = text.split_once(before).expect(before);
+    let (found, tail) = rest.rsplit_once(after).expect(after);
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
+        std::fs::write(path, [head, before, wanted, after, tail].concat()).expect(file);
+    } else {
+        assert!(found == wanted, "{file} has drifted; run this test with UPDATE_GENERATED=1");
+    }
+}
+
 /// The finished lines of a JSON Lines file that may still be growing, or not exist yet.
 pub fn json_lines(path: &Path) -> Vec<serde_json::Value> {
     let bytes = std::fs::read(path).unwrap_or_default();

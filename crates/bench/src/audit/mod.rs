@@ -24,7 +24,23 @@ use rule::{Rule, RuleArgs};
 /// The exit status of an audit that found nothing, but could not look at everything. 2 is for a wrong flag.
 const UNDECIDED: u8 = 3;
 
+const HELP: &str = "\
+Checks:
+  usage              It is there, its counts are whole numbers, and reasoning is at most completion
+  prompt_tokens      It equals the number of ids, and so does completion_tokens
+  total_tokens       It is prompt plus completion. Reasoning may be counted beside completion
+  cached_tokens      It is at most the prompt
+  reasoning_tokens   It is what the parser's rule gives for the ids. With a named parser, a thought needs a count
+  running_usage      Each chunk's completion_tokens equals the ids so far
+  timings            Counts equal usage's, rates are count over time within 1%, and times fit the exchange
+
+Exit status:
+  0  No contradiction. A request refused with 400, 404, 405, 422 or 501 contradicts nothing
+  1  A contradiction, or the audit could not start
+  3  Not decided: a request failed, all were refused, none had ids, or a named parser's count was never checked";
+
 #[derive(clap::Args)]
+#[command(after_help = HELP)]
 pub struct Args {
     #[command(flatten)]
     rule: RuleArgs,

@@ -140,19 +140,21 @@ impl schemars::JsonSchema for ModelPrices {
             "cached_input": amount("Per million cached prompt tokens. The default is `input`."),
             "output": amount("Per million generated tokens, reasoning included."),
             "audio_minute": amount("Per minute of audio."),
-            "request": amount("Per request."),
+            "request": amount("Per request that has counts, or completed without any."),
         }});
         let add = |schema: &mut Value, name: &str, property| {
             schema.get_mut("properties").and_then(Value::as_object_mut).map(|all| all.insert(name.into(), property));
         };
         let mut above = price.clone();
+        let summary = "Other rates, for the whole of a request with more than `prompt_tokens`. Those left out stay.";
+        above.as_object_mut().map(|schema| schema.insert("description".into(), summary.into()));
         let meaning = "These rates apply to the whole of a request whose prompt is longer than this.";
         add(&mut above, "prompt_tokens", json!({"description": meaning, "type": "integer", "minimum": 0}));
         add(&mut price, "above", above);
         add(
             &mut price,
             "from",
-            json!({"description": "The date or time at which the price begins.", "type": "string"}),
+            json!({"description": "The date or time at which the price begins, with the year first.", "type": "string"}),
         );
         schemars::json_schema!({"anyOf": [price, {"type": "array", "items": price, "minItems": 1}]})
     }

@@ -68,7 +68,7 @@ groups! {
     pub(super) struct Shape {
         pub(super) engine: Engine,
         pub(super) reasoning: ReasoningShape,
-        /// Settings for single models, by name. Once this is set, an unlisted model inherits no marker ids.
+        /// `engine` and `reasoning` for single models, by name. Once this is set, an unlisted model inherits no marker ids.
         pub(super) models: Named<ModelShape>,
         pub(super) usage: UsageShape,
         pub(super) timings: TimingsShape,
@@ -185,7 +185,7 @@ groups! {
     #[derive(Default)]
     #[cfg_attr(feature = "schema", schemars(rename = "UnknownRoutes"))]
     pub(super) struct UnknownRoutesShape {
-        /// Refuse them.
+        /// Answer POSTs to unknown routes with a 403.
         pub(super) refuse: bool,
         /// Paths that pass all the same. One that ends in `*` stands for all that start like it.
         pub(super) allow: Texts,
@@ -204,11 +204,11 @@ groups! {
     #[derive(Default)]
     #[cfg_attr(feature = "schema", schemars(rename = "Cache"))]
     pub(super) struct CacheShape {
-        /// The most memory that the sidecar's model takes. 64 MiB by default, and 0 turns the model off.
+        /// The most memory that the sidecar's cache model takes. 64 MiB by default, and 0 turns the model off.
         pub(super) index_bytes: Option<usize>,
         /// Record `prefix`: keyed hashes of the prompt, from which a fleet's cache can be analysed.
         pub(super) trace: bool,
-        /// The secret key of those hashes, the same on every host. Without it the sidecar makes one at each start.
+        /// The secret key of `cache.trace`, the same on every host. Only the sidecar can make its own, anew at each start.
         pub(super) key: Option<String>,
     }
 

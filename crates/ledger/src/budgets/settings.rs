@@ -30,12 +30,12 @@ impl Budgets {
             "additionalProperties": false,
             "required": ["per", "period"],
             "properties": {
-                "per": {"description": "tenant, user or tag:KEY. Each name has its own budget.", "type": "string"},
-                "names": {"description": "Only these, in place of the general budgets.", "type": "array", "items": {"type": "string"}},
-                "period": {"enum": PERIODS.map(|(word, _)| word)},
+                "per": {"description": "tenant, user or tag:KEY. Each name has its own budget, and requests without one share one.", "type": "string"},
+                "names": {"description": "Only these, in place of the general budgets of the same `per`. Under `user.hash`, write the real names.", "type": "array", "items": {"type": "string"}},
+                "period": {"description": "By the calendar. A request counts where it began.", "enum": PERIODS.map(|(word, _)| word)},
                 "cost": amount("The limit, in the currency of the prices."),
                 "tokens": amount("The limit, in prompt and completion tokens."),
-                "action": {"enum": ACTIONS.map(|(word, _)| word), "default": "warn"},
+                "action": {"description": "By default it only warns.", "enum": ACTIONS.map(|(word, _)| word), "default": "warn"},
             },
         }})
     }

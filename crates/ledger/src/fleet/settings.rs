@@ -22,7 +22,7 @@ pub struct FleetSettings {
     /// Ship records as OTLP logs.
     #[serde(default, deserialize_with = "logs_receiver")]
     pub otlp: Option<OtlpSettings>,
-    /// Ship records as OTLP spans.
+    /// Ship records as OTLP spans. It has the keys of `otlp`.
     #[serde(default, deserialize_with = "any_case")]
     pub otlp_traces: Option<OtlpSettings>,
 }

@@ -4,20 +4,7 @@
 
 use toktally_core::Record;
 use toktally_core::internal::fields::{FIELDS, Field, Kind};
-use toktally_testkit::workspace_root;
-
-/// Checks the text between `before` and `after` in a file of the workspace.
-fn check(file: &str, before: &str, wanted: &str, after: &str) {
-    let path = workspace_root().join(file);
-    let text = std::fs::read_to_string(&path).unwrap();
-    let (head, rest) = text.split_once(before).unwrap();
-    let (found, tail) = rest.rsplit_once(after).unwrap();
-    if std::env::var_os("UPDATE_GENERATED").is_some() {
-        std::fs::write(path, [head, before, wanted, after, tail].concat()).unwrap();
-    } else {
-        assert!(found == wanted, "{file} has drifted; run this test with UPDATE_GENERATED=1");
-    }
-}
+use toktally_testkit::check_generated;
 
 fn each_field(line: impl Fn(&Field<Record>) -> String, separator: &str) -> String {
     Vec::from_iter(FIELDS.iter().map(line)).join(separator)
@@ -36,7 +23,7 @@ fn clickhouse_type(field: &Field<Record>) -> String {
 #[test]
 fn the_clickhouse_table_has_every_field() {
     let columns = each_field(|field| format!("    {} {},\n", field.name, clickhouse_type(field)), "");
-    check("deploy/clickhouse/table.sql", "(time, 'UTC'),\n", &columns, "    cost ");
+    check_generated("deploy/clickhouse/table.sql", "(time, 'UTC'),\n", &columns, "    cost ");
 }
 
 #[test]
@@ -44,7 +31,7 @@ fn the_clickhouse_upgrade_adds_every_field_that_the_first_table_lacked() {
     let added = FIELDS.iter().skip_while(|field| field.name != "served_model");
     let clauses =
         Vec::from_iter(added.map(|field| format!("    ADD COLUMN {} {}", field.name, clickhouse_type(field))));
-    check("deploy/clickhouse/upgrade.sql", "ALTER TABLE toktally_usage\n", &clauses.join(",\n"), "\n");
+    check_generated("deploy/clickhouse/upgrade.sql", "ALTER TABLE toktally_usage\n", &clauses.join(",\n"), "\n");
 }
 
 #[test]
@@ -52,7 +39,7 @@ fn the_view_of_the_access_log_has_every_field() {
     let column = |field: &Field<Record>| {
         format!("    JSONExtract(record, '{0}', '{1}') AS {0}", field.name, clickhouse_type(field))
     };
-    check("deploy/clickhouse/access-log.sql", "SELECT\n", &each_field(column, ",\n"), "\nFROM ");
+    check_generated("deploy/clickhouse/access-log.sql", "SELECT\n", &each_field(column, ",\n"), "\nFROM ");
 }
 
 #[test]
@@ -73,5 +60,5 @@ fn the_typescript_type_has_every_field() {
         };
         format!("  /**{} */\n  {}:{union};\n", field.doc, field.name)
     };
-    check("crates/js/npm/src/record.ts", "export interface UsageRecord {\n", &each_field(member, ""), "}\n");
+    check_generated("crates/js/npm/src/record.ts", "export interface UsageRecord {\n", &each_field(member, ""), "}\n");
 }

@@ -20,7 +20,7 @@ pub struct Golden {
     /// The file's folder and stem, such as `faults/17-empty-choices`.
     pub name: String,
     pub about: String,
-    /// The fault's number in `docs/golden-files.md`.
+    /// The fault's number, which also starts its file's name.
     pub fault: Option<u32>,
     /// Files with the same name here have the same settings and needs, and can share a host.
     pub settings_name: String,

@@ -24,7 +24,24 @@ use crate::engine_client::EngineClient;
 const MAX_PROBED_MODELS: usize = 4;
 const MAX_HEAD_BYTES: usize = 1 << 20;
 
+const HELP: &str = "\
+Point it at the engine itself. Each of the first four models gets two chat requests of at most 64 tokens, and perhaps
+two of 400 prompt tokens to try the cache. One that refuses chat is tried on completions, and then on embeddings. The
+verdicts are for a sidecar with no other settings than these flags. Print settings again when a model changes, because
+ids belong to one vocabulary.
+
+Verdicts:
+  exact      From token ids, or from the engine's usage or clock
+  reported   The engine's reasoning count, which could not be checked
+  estimated  Close, and labelled as such in each record
+  missing    Null in each record
+  none       The model did not think
+  wrong      The markers do not fit the model, or the engine's own count is wrong
+
+The exit status is 1 only if the engine cannot be reached or a model cannot be examined.";
+
 #[derive(clap::Args)]
+#[command(after_help = HELP)]
 pub(crate) struct Args {
     /// The engine's URL
     #[arg(long, env = "TOKTALLY_UPSTREAM", value_name = "URL")]

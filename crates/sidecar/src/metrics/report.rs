@@ -124,7 +124,7 @@ fn write_diagnostics(page: &mut Page, traffic: &Traffic) -> fmt::Result {
     }
 
     let mut family =
-        page.counter("toktally_unrecorded_posts_total", "POSTs that reached the engine and left no record")?;
+        page.counter("toktally_unmetered_posts_total", "POSTs that reached the engine and left no record")?;
     for (path, count) in &traffic.unrecorded {
         family.value(&[("path", traffic.paths.value(*path))], *count as f64)?;
     }

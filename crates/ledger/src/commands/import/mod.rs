@@ -28,7 +28,19 @@ const BATCH: usize = 8192;
 /// So many lines may stand above the header of a CSV file, as a title.
 const MAX_TITLE_LINES: usize = 20;
 
+const HELP: &str = "\
+A line is a record, or a JSON log line that holds one as an object or a string, also inside Docker's or containerd's
+wrapping. It may be 1 MiB long, in UTF-8 or UTF-16. Lines without a record are counted and skipped. If your log has
+headers that clients set, give --field, so that none can pose as a record.
+
+CSV may be as a spreadsheet saves it again: with a title, other separators, decimal commas or grouped digits. A time
+without an offset is UTC. A cell that is in doubt, such as 02/03/2026 or 7.7E+11, makes a bad line.
+
+A record whose id is in the ledger is skipped, or is a bad line if its time, model, tenant or counts differ. Each bad
+line is named, the rest goes in, and the exit status is 1.";
+
 #[derive(clap::Args)]
+#[command(after_help = HELP)]
 pub struct Args {
     /// Files of JSON lines, or CSV from `export`, plain or gzip; - is standard input
     #[arg(value_name = "FILE", required = true)]

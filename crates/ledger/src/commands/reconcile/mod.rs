@@ -21,9 +21,18 @@ use crate::query::Snapshot;
 /// Apart from 1, an error, and 2, a mistake in the arguments.
 const EXIT_DIFFERENT: u8 = 3;
 
+const HELP: &str = "\
+Without --for or --since-mark, the interval begins when the engine started. A restart within it is an error. Traffic may
+go on. Run it on the sidecar's machine, or on one whose clock agrees.
+
+Verdicts:
+  equal       Both token counts agree
+  consistent  The engine is ahead by no more than the requests in flight at the interval's ends
+  different   The exit status is 3. The causes say where to look, and do not prove that nothing else is amiss:
+              abandoned, broken, bypassed, in_flight, uncounted, other_engine or unknown";
+
 #[derive(clap::Args)]
-#[command(after_help = "Without --for or --since-mark, the interval begins when the engine started.\n\
-                        The exit status is 3 if the two differ.")]
+#[command(after_help = HELP)]
 pub struct Args {
     /// The vLLM server
     #[arg(long, env = "TOKTALLY_UPSTREAM", value_name = "URL")]

@@ -57,22 +57,22 @@ macro_rules! options {
 }
 
 options! {
-    /// The engine's URL, such as http://127.0.0.1:8000
+    /// The engine's http or https URL. A final /v1 is optional, and any other path is put before each request's
     #[arg(long, env = "TOKTALLY_UPSTREAM", value_name = "URL")]
     upstream: Url,
-    /// Where clients connect [default: 127.0.0.1:8080]
+    /// Where clients connect, with HTTP/1.1 or cleartext HTTP/2 [default: 127.0.0.1:8080]
     #[arg(long, env = "TOKTALLY_LISTEN", value_name = "ADDRESS")]
     listen: Address,
-    /// Where /health, /ready, /metrics and the dashboard are, or none [default: 127.0.0.1:9464]
+    /// Where health, metrics, the dashboard and the API are, or none [default: 127.0.0.1:9464]
     #[arg(long, env = "TOKTALLY_ADMIN_LISTEN", value_name = "ADDRESS")]
     admin_listen: AdminAddress,
-    /// The secret that opens /metrics and the dashboard. They need one unless the admin port is on loopback
+    /// The secret that opens the admin port, which needs one off loopback
     #[arg(long, env = "TOKTALLY_ADMIN_TOKEN", hide_env_values = true, value_name = "TOKEN")]
     admin_token: Secret,
     /// A PEM file of the certificates to trust for an https upstream, in place of the system's
     #[arg(long, env = "TOKTALLY_UPSTREAM_CA", value_name = "FILE")]
     upstream_ca: PathBuf,
-    /// The engine's API key, for discovery only. It is never added to a client's request
+    /// The engine's API key, for discovery and tokenising. It is never added to a client's request
     #[arg(long, env = "TOKTALLY_UPSTREAM_API_KEY", hide_env_values = true, value_name = "KEY")]
     upstream_api_key: Secret,
 
@@ -85,16 +85,16 @@ options! {
     #[arg(num_args = 0..=1, default_missing_value = "true")]
     restream: Switch,
 
-    /// Append each record as a line of JSON to this file, or to standard output with -
+    /// Append each record as a line of JSON to this file, or to standard output with -. To rotate the file, rename it
     #[arg(long, env = "TOKTALLY_RECORDS", value_name = "FILE|-", help_heading = "Records and logs")]
     records: RecordsOption,
     /// The SQLite ledger, or none [default: $XDG_DATA_HOME/toktally/ledger.db]
     #[arg(long, env = "TOKTALLY_LEDGER", value_name = "FILE|none", help_heading = "Records and logs")]
     ledger: PathBuf,
-    /// How long the ledger keeps records, such as 90d [default: forever]
+    /// How long the ledger keeps records, at least a day: 90d, 6months [default: forever]
     #[arg(long, env = "TOKTALLY_RETENTION", value_name = "TIME", help_heading = "Records and logs")]
     retention: Retention,
-    /// error, warn, info or debug [default: info]
+    /// error, warn, info, or debug, which adds a line for each request [default: info]
     #[arg(long, env = "TOKTALLY_LOG_LEVEL", value_name = "LEVEL", help_heading = "Records and logs")]
     log_level: LogLevel,
     /// text, json, or auto, which is text on a terminal [default: auto]
@@ -119,7 +119,7 @@ options! {
     /// Time to connect to the engine [default: 10s]
     #[arg(long, env = "TOKTALLY_CONNECT_TIMEOUT", value_name = "TIME", help_heading = "Limits")]
     connect_timeout: Timeout,
-    /// How long an idle connection to the engine is kept. It must be below the engine's own limit [default: 3s]
+    /// How long an idle connection to the engine is kept. Keep it below the engine's limit, which is 5s in vLLM [default: 3s]
     #[arg(long, env = "TOKTALLY_POOL_IDLE_TIMEOUT", value_name = "TIME", help_heading = "Limits")]
     pool_idle_timeout: Span,
     /// Time for requests in flight to finish after SIGTERM [default: 25s]
@@ -131,7 +131,7 @@ options! {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Accounting")]
 pub(super) struct AccountingFlags {
-    /// auto, vllm or generic [default: auto]
+    /// auto, vllm, sglang, llama.cpp, ollama, dynamo, tensorrt-llm or generic [default: auto]
     #[arg(long, env = "TOKTALLY_ENGINE", value_name = "KIND")]
     engine: Option<String>,
     /// auto, none, or the name given to vLLM's flag of the same name [default: auto]

@@ -1,0 +1,5 @@
+//! The manual against the built program.
+
+mod commands;
+mod generated;
+mod links;
