@@ -48,16 +48,22 @@ pub(crate) fn python_script(path: &str) -> Result<Command> {
 
 /// A folder of the cache, which `fill` completes unless its stamp already says `contents`.
 pub(crate) fn cached(name: &str, contents: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let (cache, folder) = (cache_folder(), cache_folder().join(name));
-    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}; set XDG_CACHE_HOME", cache.display()))?;
-    let lock = File::create(cache.join(format!(".{name}.lock")))?;
-    lock.lock()?;
+    let (folder, _lock) = (cache_folder().join(name), lock(name)?);
     if fs::read_to_string(folder.join(STAMP)).ok().as_deref() != Some(contents) {
         eprintln!("Preparing {}", folder.display());
         fill(&folder)?;
         fs::write(folder.join(STAMP), contents)?;
     }
     Ok(folder)
+}
+
+/// Waits until no other xtask installs `name`. The lock lasts as long as the file is open.
+fn lock(name: &str) -> Result<File> {
+    let cache = cache_folder();
+    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}; set XDG_CACHE_HOME", cache.display()))?;
+    let file = File::create(cache.join(format!(".{name}.lock")))?;
+    file.lock()?;
+    Ok(file)
 }
 
 /// Creates a virtual environment, and gives the command that installs packages into it.
@@ -104,7 +110,7 @@ fn conda(folder: &Path, spec: &str) -> Result<()> {
 }
 
 fn apt(packages: &[&str]) -> Result<()> {
-    let names = packages.join(" ");
+    let (names, _lock) = (packages.join(" "), lock("apt")?);
     ensure!(on_path("apt-get").is_some(), "there is no apt-get here: install {names} with the system's own packages");
     eprintln!("Installing Debian's {names}");
     let apt_get = || {

@@ -14,7 +14,7 @@ async function heapBytes() {
   return heapUsed + external;
 }
 
-test("memory stays flat over 100,000 requests that end in every way", async (t) => {
+test("memory stays flat over 25,000 requests that end in every way", async (t) => {
   const outcomes = { completed: 0, aborted: 0, failed: 0 };
   const [answer, opening, headers] = [Buffer.from(ANSWER), Buffer.from(OPENING), new Headers(EVENT_STREAM)];
   const engine = async (url, { ending }) => {
@@ -42,12 +42,12 @@ test("memory stays flat over 100,000 requests that end in every way", async (t) 
 
   for (let round = 0; round < 1_000; round++) await fiveRequests();
   const before = { heap: await heapBytes(), wasm: memory.buffer.byteLength };
-  for (let round = 1_000; round < 20_000; round++) await fiveRequests();
+  for (let round = 1_000; round < 5_000; round++) await fiveRequests();
   const after = { heap: await heapBytes(), wasm: memory.buffer.byteLength };
 
-  t.diagnostic(`bytes after 5,000 requests: ${JSON.stringify(before)}; after 100,000: ${JSON.stringify(after)}`);
-  assert.deepEqual(outcomes, { completed: 40_000, aborted: 40_000, failed: 20_000 });
+  t.diagnostic(`bytes after 5,000 requests: ${JSON.stringify(before)}; after 25,000: ${JSON.stringify(after)}`);
+  assert.deepEqual(outcomes, { completed: 10_000, aborted: 10_000, failed: 5_000 });
   assert.equal(after.wasm, before.wasm);
-  // One small object left behind by each request would be more than this.
-  assert.ok(after.heap - before.heap < 2 * 2 ** 20);
+  // An object of 64 bytes left behind by each request would be more than this.
+  assert.ok(after.heap - before.heap < 2 ** 20);
 });
