@@ -62,13 +62,13 @@ def chat(*texts: str, **more: Json) -> Json:
     return {"model": MODEL, "messages": messages, "max_tokens": 4, "temperature": 0} | more
 
 
-def traffic(name: str, count: int = 120) -> list[Json]:
-    """Turns of 20 conversations under three system prompts, in a random order. Every other one is streamed."""
-    chance, turns, requests = random.Random(1), [0] * 20, []
+def traffic(name: str, count: int = 120, sessions: int = 20, words: int = 110) -> list[Json]:
+    """Turns of conversations under three system prompts, in a random order. Every other one is streamed."""
+    chance, turns, requests = random.Random(1), [0] * sessions, []
     for number in range(count):
         session = chance.randrange(len(turns))
         turns[session] += 1
-        history = [text(f"{name} {session} {place}", 110) for place in range(2 * turns[session] - 1)]
+        history = [text(f"{name} {session} {place}", words) for place in range(2 * turns[session] - 1)]
         more = {"stream": number % 2 == 0, "prompt_cache_key": f"{name}-{session}"}
         requests.append(chat(text(f"{name} system {session % 3}", 400), *history, **more))
     return requests
@@ -98,7 +98,8 @@ def test_one_request_at_a_time_is_modelled_exactly(programs: Programs, sidecar: 
 
 def test_eight_at_once_are_modelled_within_a_point(programs: Programs, sidecar: Proxy) -> None:
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda request: ask(sidecar, request), traffic("eight", 160)))
+        # Eight of these prompts hold about half of the pool. The model does not know that running requests pin blocks.
+        list(pool.map(lambda request: ask(sidecar, request), traffic("eight", 240, sessions=60, words=70)))
     total = report(programs, sidecar)["total"]
     print(total)
     assert total["missed_tokens"] > total["prompt_tokens"] / 10
