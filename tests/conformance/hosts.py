@@ -63,10 +63,10 @@ def sidecar(binary: Path, upstream: int, about: Json, folder: Path, records: boo
 
 
 def wasm_filter(module: Path, about: Json, **more_settings: Json) -> Json:
-    settings = more_settings | {
+    settings = {
         "engine": "vllm" if about["engine"] == "vllm" else "generic",
         "reasoning": {"parser": about["parser"], "token_ids": about["token_ids"]},
-    }
+    } | more_settings
     config = {
         "name": "toktally",
         "configuration": {"@type": "type.googleapis.com/google.protobuf.StringValue", "value": json.dumps(settings)},
@@ -76,7 +76,7 @@ def wasm_filter(module: Path, about: Json, **more_settings: Json) -> Json:
     return {"name": "envoy.filters.http.wasm", "typed_config": typed}
 
 
-def envoy(binary: Path, filters: list[Json], upstream: int, folder: Path) -> Host:
+def envoy(binary: Path, filters: list[Json], upstream: int, folder: Path, reuses_connections: bool = True) -> Host:
     """Envoy with the 32 KiB buffers that Envoy Gateway sets by default."""
 
     def address(port: int) -> Json:
@@ -101,7 +101,8 @@ def envoy(binary: Path, filters: list[Json], upstream: int, folder: Path) -> Hos
     endpoints = [{"lb_endpoints": [{"endpoint": {"address": address(upstream)}}]}]
     listener = {"address": address(port), "filter_chains": [{"filters": [{"name": "http", "typed_config": manager}]}]}
     cluster = {"name": "engine", "load_assignment": {"cluster_name": "engine", "endpoints": endpoints}}
-    resources = {"listeners": [listener | small], "clusters": [cluster | small]}
+    limit: Json = {} if reuses_connections else {"max_requests_per_connection": 1}
+    resources = {"listeners": [listener | small], "clusters": [cluster | small | limit]}
     bootstrap = {"admin": {"address": address(admin)}, "static_resources": resources}
     (folder / "envoy.json").write_text(json.dumps(bootstrap))
     command = [str(binary), "-c", "envoy.json", "--concurrency", "1", "--disable-hot-restart", "-l", "warn"]

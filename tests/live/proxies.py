@@ -83,8 +83,10 @@ class Programs:
 
     def _filter(self, engine: Engine, folder: Path) -> Proxy:
         about = {"engine": engine.kind, "parser": engine.parser, "token_ids": MARKERS}
-        module = hosts.wasm_filter(self.filter, about, responses={"stored": engine.stores})
-        return Proxy(hosts.envoy(self.envoy, [module], engine.port, folder), engine)
+        module = hosts.wasm_filter(self.filter, about, engine=engine.kind, responses={"stored": engine.stores})
+        # llama.cpp closes its connection after a stream without saying so.
+        reuses_connections = engine.kind != "llama.cpp"
+        return Proxy(hosts.envoy(self.envoy, [module], engine.port, folder, reuses_connections), engine)
 
 
 def openai_client(server: Engine | Proxy) -> tuple[openai.OpenAI, str]:

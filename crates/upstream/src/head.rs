@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, SERVER, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use crate::url::UpstreamUrl;
@@ -68,7 +68,11 @@ impl ResponseHead {
         let length = if bodiless { Length::Exact(0) } else { stated_length(&headers)? };
         // RFC 9112, 6.3: chunking wins over a length, and a server that sends both is not trusted with more.
         let ambiguous = length == Length::Chunked && headers.remove(CONTENT_LENGTH).is_some();
-        let keep_alive = parsed.version == Some(1) && !closes && !ambiguous && length != Length::Unstated;
+        // llama.cpp announces keep-alive and then closes after each stream, which would lose a request sent just then.
+        let closes_unannounced =
+            length == Length::Chunked && headers.get(SERVER).is_some_and(|server| server == "llama.cpp");
+        let is_trusted = !ambiguous && !closes_unannounced;
+        let keep_alive = parsed.version == Some(1) && !closes && is_trusted && length != Length::Unstated;
         Ok(Some((Self { status, headers, length, keep_alive }, size)))
     }
 }
@@ -143,6 +147,13 @@ mod tests {
         ] {
             assert_eq!(framing(method, head).unwrap(), expected, "{head}");
         }
+    }
+
+    #[test]
+    fn a_connection_to_llama_cpp_is_not_reused_after_a_stream() {
+        let head = |length| format!("HTTP/1.1 200 OK\r\nKeep-Alive: timeout=5\r\nServer: llama.cpp\r\n{length}");
+        assert_eq!(framing(Method::POST, &head("Transfer-Encoding: chunked")).unwrap(), (Length::Chunked, false));
+        assert_eq!(framing(Method::POST, &head("Content-Length: 2")).unwrap(), (Length::Exact(2), true));
     }
 
     #[test]
