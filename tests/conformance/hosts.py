@@ -62,7 +62,7 @@ def sidecar(binary: Path, upstream: int, about: Json, folder: Path, records: boo
     return Host(command, port, f"http://127.0.0.1:{admin}/ready", folder)
 
 
-def wasm_filter(module: Path, about: Json, **more_settings: Json) -> Json:
+def wasm_filter(module: Path, about: Json, **more_settings: object) -> Json:
     settings = {
         "engine": "vllm" if about["engine"] == "vllm" else "generic",
         "reasoning": {"parser": about["parser"], "token_ids": about["token_ids"]},

@@ -56,7 +56,7 @@ def text(seed: str, words: int) -> str:
     return f"{seed}: " + " ".join(random.Random(seed).choices(WORDS, k=words))
 
 
-def chat(*texts: str, **more: Json) -> Json:
+def chat(*texts: str, **more: object) -> Json:
     roles = ["system", *["user", "assistant"] * len(texts)]
     messages = [{"role": role, "content": content} for role, content in zip(roles, texts, strict=False)]
     return {"model": MODEL, "messages": messages, "max_tokens": 4, "temperature": 0} | more
