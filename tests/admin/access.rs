@@ -9,7 +9,8 @@ use crate::BINARY;
 use crate::scene::{Scene, chat};
 
 /// The paths that show a viewer's usage.
-const USAGE: [&str; 4] = ["/", "/api/report?by=tenant,user", "/api/requests", "/api/budgets"];
+const USAGE: [&str; 8] =
+    ["/", "/requests", "/cache", "/budgets", "/status", "/api/report?by=tenant,user", "/api/requests", "/api/budgets"];
 const VIEWER: &str = "[[viewers]]\ntoken = 'for-search'\ntenant = 'search'\n";
 
 fn ask(sidecar: &Sidecar, request: Request) -> Answer {
@@ -31,12 +32,12 @@ fn health_is_up_before_the_engine_and_ready_follows_it() {
 }
 
 #[test]
-fn the_page_may_run_no_script_and_other_routes_are_refused() {
+fn the_page_may_run_only_its_own_script_and_other_routes_are_refused() {
     let scene = Scene::start("");
     let page = ask(&scene.sidecar, Request::get("/?since=24h"));
     assert_eq!((page.status, page.headers["content-type"].to_str().unwrap()), (200, "text/html; charset=utf-8"));
     let policy = page.headers["content-security-policy"].to_str().unwrap();
-    assert!(policy.starts_with("default-src 'none';") && !policy.contains("script-src"), "{policy}");
+    assert!(policy.starts_with("default-src 'none'; script-src 'sha256-"), "{policy}");
     assert_eq!(ask(&scene.sidecar, Request::get("/v1/models")).status, 404);
     assert_eq!(ask(&scene.sidecar, Request::json("/metrics", "{}")).status, 405);
 }

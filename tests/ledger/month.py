@@ -1,6 +1,6 @@
-"""A month of records: migration, size on disk, and the speed of queries. `cargo xtask ledger-bench` runs it.
+"""A month of records: migration, size on disk, and the speed of queries and of the dashboard.
 
-It fails if a record is lost, a request fails, or a target is missed. Linux only.
+`cargo xtask ledger-bench` runs it. It fails if a record is lost, a request fails, or a target is missed. Linux only.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -89,6 +90,29 @@ NEW_COLUMNS = {
     "cached_source": "'engine'",
     "cached_missing": "0",
 }
+# No two curves are alike, and a tenth of the requests lose tokens to a change of the prompt.
+CACHE_COLUMNS = {
+    "reusable_tokens": below(500),
+    "prompt_change": "iif(n % 10, 'none', iif(n % 20, 'system', 'message ' || (n % 7)))",
+    "lost_tokens": f"iif(n % 10, 0, {below(400)})",
+    "cache_curve": f"printf('%d,%d,%d,%d,%d,%d', {', '.join([below(500)] * 6)})",
+}
+
+DASHBOARD_SETTINGS = """
+budgets = [{ per = "tenant", period = "month", cost = 50 }, { per = "user", period = "month", cost = 5 }]
+admin_token = "admin"
+viewers = [{ token = "viewer", tenant = "key-0000000000000007" }]
+"""
+PAGES = [
+    *(f"/?range=this-month&by={key}" for key in ("model", "user", "session", "tag:department", "day")),
+    "/?from=2026-11-16&to=2026-11-30&by=user",  # The period before has the other half of the records.
+    "/?range=this-month&by=session&search=abc",
+    "/requests?range=this-month",
+    "/requests?range=this-month&user=person.7@example.com&outcome=aborted",
+    "/cache?range=this-month",
+    "/budgets",
+    "/status?range=this-month",
+]
 
 
 class Run(NamedTuple):
@@ -99,9 +123,9 @@ class Run(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, binary: str, path: Path) -> None:
+    def __init__(self, binary: str, path: Path, settings: str = "") -> None:
         self.binary, self.path = binary, path
-        path.with_suffix(".toml").write_text(SETTINGS)
+        path.with_suffix(".toml").write_text(settings + SETTINGS)
 
     def command(self, *words: str) -> list[str]:
         return [self.binary, *words, "--ledger", str(self.path), "--config", str(self.path.with_suffix(".toml"))]
@@ -143,23 +167,24 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
-def fetch(port: int, path: str, body: str | None = None) -> float:
+def fetch(port: int, path: str, body: str | None = None, token: str = "") -> float:
     start = time.monotonic()
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        connection.request("POST" if body else "GET", path, body, {"content-type": "application/json"})
+    headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=300)) as connection:
+        connection.request("POST" if body else "GET", path, body, headers)
         response = connection.getresponse()
         assert response.read() and response.status == 200, path
     return time.monotonic() - start
 
 
 @contextmanager
-def sidecar(ledger: Ledger) -> Iterator[tuple[int, int]]:
-    """Gives its port and its admin port, and ends it with SIGKILL."""
+def sidecar(ledger: Ledger, environment: dict[str, str] | None = None) -> Iterator[tuple[int, int, int]]:
+    """Gives its port, its admin port and its process id, and ends it with SIGKILL."""
     engine, port, admin = ThreadingHTTPServer(("127.0.0.1", 0), Engine), free_port(), free_port()
     threading.Thread(target=engine.serve_forever, daemon=True).start()
     flags = f"--upstream 127.0.0.1:{engine.server_port} --engine generic --listen {port} --admin-listen {admin}"
     start = time.monotonic()
-    process = subprocess.Popen(ledger.command("serve", "--log-format", "text", *flags.split()))
+    process = subprocess.Popen(ledger.command("serve", "--log-format", "text", *flags.split()), env=environment)
     try:
         while True:
             try:
@@ -169,14 +194,14 @@ def sidecar(ledger: Ledger) -> Iterator[tuple[int, int]]:
                 assert process.poll() is None
                 time.sleep(0.005)
         print(f"the sidecar listens after {time.monotonic() - start:.2f} s")
-        yield port, admin
+        yield port, admin, process.pid
     finally:
         process.kill()
         process.wait()
         engine.shutdown()
 
 
-def migration(ledger: Ledger, records: int) -> None:
+def migration(ledger: Ledger, records: int) -> list[str]:
     shutil.copy(VERSION_1, ledger.path)
     # As many hourly totals as version 1 keeps for this traffic, since the migration drops them.
     totals = "INSERT INTO rollups SELECT 1, time_us, model, tenant, api, zeroblob(90) FROM records WHERE seq % 10 < 3"
@@ -185,7 +210,7 @@ def migration(ledger: Ledger, records: int) -> None:
     before = ledger.run(*report)
     print(f"a report on version 1, with no index: {before.seconds:.1f} s")
 
-    with sidecar(ledger) as (port, _):
+    with sidecar(ledger) as (port, _, _):
         waits = []
         for _ in range(records // 20_000):
             waits.append(fetch(port, "/v1/chat/completions", '{"model":"m","messages":[]}') * 1000)
@@ -204,6 +229,7 @@ def migration(ledger: Ledger, records: int) -> None:
     print(f"`migrate` did the last {records - built * 8192:,} in {rest.seconds:.1f} s and {rest.mebibytes:.0f} MiB")
     assert ledger.run(*report).output == before.output, "the migration has changed a figure"
     assert ledger.run("export", "--model", "m").output.count(b"\n") == len(waits), "an answered request has no record"
+    return []
 
 
 def queries(ledger: Ledger, records: int) -> list[str]:
@@ -231,9 +257,63 @@ def queries(ledger: Ledger, records: int) -> list[str]:
     assert sum(int(row.split(",")[1]) for row in by_user) == records
     for options in ["model", "tag:department,day", "session --top 20"]:
         measure(report + options.split())
-    with sidecar(ledger) as (_, admin):
-        print(f"the dashboard: {statistics.median(fetch(admin, '/?since=all') for _ in range(3)):.2f} s")
     return missed
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def dashboard(ledger: Ledger, records: int) -> list[str]:
+    """Gives the pages that take a second of CPU. Pages yield to other work, so the clock says more of the machine."""
+    ledger.run("import", "-")
+    ledger.fill(records, OLD_COLUMNS | NEW_COLUMNS | CACHE_COLUMNS)
+    ledger.run("migrate")
+    return time_pages(ledger, records)
+
+
+def time_pages(ledger: Ledger, records: int) -> list[str]:
+    any_id = ledger.sql(f"SELECT response_id FROM records WHERE seq = {records // 3}")[0]
+    pages = [("admin", path) for path in [*PAGES, f"/requests?id={any_id}", f"/request?id={any_id}"]]
+    pages += [("viewer", path) for path in ("/?range=this-month&by=user", "/cache?range=this-month", "/budgets")]
+    # The sidecar's clock starts in the month's last hour, so that its budgets count the month.
+    library = subprocess.check_output(["faketime", "-m", "now", "printenv", "LD_PRELOAD"], text=True).strip()
+    clock = {
+        "LD_PRELOAD": library,
+        "FAKETIME": f"{START + MONTH - 3600 - int(time.time()):+}",
+        "DONT_FAKE_MONOTONIC": "1",
+    }
+    missed = []
+    with sidecar(ledger, clock) as (port, admin, pid):
+
+        def measure(token: str, path: str) -> tuple[float, float]:
+            before = cpu_seconds(pid)
+            seconds = fetch(admin, path, token=token)
+            return cpu_seconds(pid) - before, seconds
+
+        measure("admin", "/budgets")  # Meanwhile the sidecar reads its budgets for the first time.
+        for token, path in pages:
+            cpu, seconds = sorted(measure(token, path) for _ in range(3))[1]
+            print(f"{token} {path}: {seconds:.2f} s, {cpu:.2f} s of CPU")
+            missed += [path] * (cpu >= 1)
+
+        def request_ms() -> float:
+            time.sleep(0.002)
+            return fetch(port, "/v1/chat/completions", '{"model":"m","messages":[]}') * 1000
+
+        with ThreadPoolExecutor(1) as browser:
+            alone, beside = [request_ms() for _ in range(200)], list[float]()
+            loading = [browser.submit(fetch, admin, path, token="admin") for path in PAGES[:3]]
+            while not loading[-1].done() and len(beside) < 2000:
+                beside.append(request_ms())
+            assert all(page.result() for page in loading)
+        medians = f"{statistics.median(alone):.2f} ms alone, and {statistics.median(beside):.2f} ms while pages load"
+        print(f"the median request takes {medians}")
+    return missed
+
+
+PARTS = {"migration": (migration, ""), "queries": (queries, ""), "dashboard": (dashboard, DASHBOARD_SETTINGS)}
 
 
 def main() -> None:
@@ -241,11 +321,12 @@ def main() -> None:
     parser.add_argument("binary")
     parser.add_argument("folder", help="on a disk with a kilobyte free for each record")
     parser.add_argument("records", type=int)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}; by default, all")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=args.folder) as folder:
-        migration(Ledger(args.binary, Path(folder) / "old.db"), args.records)
-    with tempfile.TemporaryDirectory(dir=args.folder) as folder:
-        missed = queries(Ledger(args.binary, Path(folder) / "new.db"), args.records)
+    missed = []
+    for part, settings in (PARTS[name] for name in args.parts or PARTS):
+        with tempfile.TemporaryDirectory(dir=args.folder) as folder:
+            missed += part(Ledger(args.binary, Path(folder) / "ledger.db", settings), args.records)
     sys.exit(f"targets missed: {missed}" if missed else 0)
 
 

@@ -11,7 +11,7 @@ pytest.register_assert_rewrite("client", "engines", "proxies")
 from engines import ALIAS, MODEL, Engine, vllm  # noqa: E402
 from proxies import HOSTS, Programs, Proxy  # noqa: E402
 
-PATHS = ("vllm", "vllm-bench", "model", "gguf", "llama-server", "ollama", "envoy", "filter", "sidecar", "espeak")
+PATHS = "vllm vllm-bench model gguf llama-server ollama chromium envoy filter sidecar espeak"
 
 # tiny-thinker's own templates leave the tools out. Most models' write them as JSON, after some instructions.
 TOOLS_TEMPLATE = """{% if tools %}<|im_start|>system
@@ -22,7 +22,7 @@ You may call these functions. Write each call as JSON between tool_call tags.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    for name in PATHS:
+    for name in PATHS.split():
         parser.addoption(f"--{name}", type=Path)
     parser.addoption("--vllm-version")
     parser.addoption(

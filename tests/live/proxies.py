@@ -24,6 +24,7 @@ class Proxy:
     host: hosts.Host
     engine: Engine
     ledger: Path | None = None
+    admin_url: str | None = None
 
     @property
     def port(self) -> int:
@@ -79,7 +80,8 @@ class Programs:
         port, admin = hosts.free_port(), hosts.free_port()
         command = [str(self.sidecar), "serve", "--upstream", engine.url, "--listen", f"127.0.0.1:{port}", *flags]
         command += ["--admin-listen", f"127.0.0.1:{admin}", "--records", "records.jsonl", "--ledger", "ledger.db"]
-        return Proxy(hosts.Host(command, port, f"http://127.0.0.1:{admin}/ready", folder), engine, folder / "ledger.db")
+        admin_url = f"http://127.0.0.1:{admin}"
+        return Proxy(hosts.Host(command, port, f"{admin_url}/ready", folder), engine, folder / "ledger.db", admin_url)
 
     def _filter(self, engine: Engine, folder: Path) -> Proxy:
         about = {"engine": engine.kind, "parser": engine.parser, "token_ids": MARKERS}

@@ -29,8 +29,10 @@ impl Default for Histogram {
 }
 
 impl Histogram {
+    #[inline]
     pub(crate) fn count(&mut self, bucket: u16) {
         match self {
+            Self::Counted(counts) => counts[usize::from(bucket).min(BUCKETS - 1)] += 1,
             Self::Listed(buckets) if buckets.len() < MAX_LISTED => buckets.push(bucket),
             _ => self.counts()[usize::from(bucket).min(BUCKETS - 1)] += 1,
         }
@@ -41,6 +43,11 @@ impl Histogram {
             Self::Listed(buckets) => buckets.iter().for_each(|&bucket| self.count(bucket)),
             Self::Counted(more) => self.counts().iter_mut().zip(more.iter()).for_each(|(count, more)| *count += more),
         }
+    }
+
+    /// `part` must have been counted in this one.
+    pub(crate) fn subtract(&mut self, part: &Self) {
+        self.counts().iter_mut().zip(part.clone().counts().iter()).for_each(|(count, less)| *count -= less);
     }
 
     /// The value of nearest rank, to within 1%. `percent` is from 1 to 100.

@@ -31,6 +31,7 @@ const SYSTEM_TEST_TOOLS: &[&str] = &[
     "envoy-oldest",
     "faketime",
     "node",
+    "playwright-python",
     "prlimit",
     "prometheus",
     "promtool",

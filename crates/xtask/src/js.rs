@@ -16,6 +16,9 @@ use crate::tools;
 pub(crate) fn check() -> Result<()> {
     build()?;
     shell::run(&mut npm("run --silent lint")?)?;
+    // The dashboard's script is outside the package, where ESLint would not look.
+    let page_script = fs::File::open(workspace_root().join("crates/ledger/src/dashboard/assets/page.js"))?;
+    shell::run(npm("exec -- eslint --stdin --stdin-filename page.js")?.stdin(page_script))?;
     // With a test among the targets, the dependencies get the features of `cargo test`, and are not built again.
     shell::run(&mut cargo("build --workspace --bin toktally-replay --test golden"))?;
     let replay = shell::target_folder().join("debug/toktally-replay");

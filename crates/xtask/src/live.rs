@@ -61,6 +61,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ("model", model),
         ("llama-server", install("llama-server")?),
         ("ollama", install("ollama")?),
+        ("chromium", install("chromium")?),
         ("envoy", install("envoy")?),
         ("filter", shell::build_filter()?),
         ("sidecar", shell::build_sidecar(if args.debug { Profile::Debug } else { Profile::Release })?),

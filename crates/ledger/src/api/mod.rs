@@ -6,4 +6,5 @@ mod routes;
 mod tests;
 
 pub use openapi::openapi;
+pub(crate) use routes::LARGEST_PAGE;
 pub use routes::{Api, ApiError, Reply, Route};

@@ -11,13 +11,13 @@ use crate::Error;
 use crate::budgets::{Budgets, Standings, StandingsFormat};
 use crate::query::{
     CacheFormat, CacheOptions, CacheReport, Cursor, Page, PricedRecord, RecordFormat, RecordWriter, Report,
-    ReportFormat, ReportOptions, SelectionOptions, Snapshot, Stored, parse_query,
+    ReportFormat, ReportOptions, SelectionOptions, Snapshot, parameters, parse_parameters,
 };
-use crate::text::{count, plain_key};
+use crate::text::count;
 
 const DEFAULT_PAGE: u16 = 100;
 /// A page is held in memory, at about 2 KiB a record.
-const LARGEST_PAGE: u16 = 10_000;
+pub(crate) const LARGEST_PAGE: u16 = 10_000;
 
 const JSON: &str = "application/json";
 const CSV: &str = "text/csv; charset=utf-8";
@@ -120,28 +120,16 @@ impl Route {
 
     /// Its parameters, each under its name in a URL.
     pub(super) fn parameters(self) -> Vec<(String, clap::Arg)> {
-        let add_to = match self {
-            Self::Report => ReportQuery::augment_args,
-            Self::Requests => RequestsQuery::augment_args,
-            Self::Budgets => BudgetsQuery::augment_args,
-            Self::Cache => CacheQuery::augment_args,
-        };
-        let command = add_to(clap::Command::new("query"));
-        command.get_arguments().filter_map(|arg| Some((plain_key(arg.get_long()?), arg.clone()))).collect()
+        match self {
+            Self::Report => parameters::<ReportQuery>(),
+            Self::Requests => parameters::<RequestsQuery>(),
+            Self::Budgets => parameters::<BudgetsQuery>(),
+            Self::Cache => parameters::<CacheQuery>(),
+        }
     }
 
-    /// The errors name parameters, where those of the command line would name flags.
     fn parse<Query: Args>(self, query: &str) -> Result<Query, String> {
-        let names: Vec<String> = self.parameters().into_iter().map(|(name, _)| name).collect();
-        let mut given = form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
-        if let Some(unknown) = given.find(|name| !names.contains(&name.replace('-', "_"))) {
-            return Err(format!("unknown parameter {unknown:?}; {} takes {}", self.path(), names.join(", ")));
-        }
-        parse_query(query).map_err(|error| {
-            names.iter().fold(error, |error, name| {
-                error.replace(&format!("'--{}", name.replace('_', "-")), &format!("'{name}"))
-            })
-        })
+        parse_parameters(self.path(), query)
     }
 }
 
@@ -185,14 +173,10 @@ impl Api<'_> {
         // A file that stops early would pass for all there is, so CSV is paged only for a caller who asks for pages.
         let wants_all = query.format == DataFormat::Csv && query.limit.is_none();
         let limit = query.limit.unwrap_or(if wants_all { LARGEST_PAGE } else { DEFAULT_PAGE });
-        let Page { mut records, next } = self.snapshot()?.page(&selection, query.cursor.as_ref(), limit.into())?;
+        let Page { records, next } = self.snapshot()?.page(&selection, query.cursor.as_ref(), limit.into())?;
         if wants_all && next.is_some() {
             let advice = "narrow the range, give `limit` and follow the Link header, or use `toktally export`";
             return Err(format!("more than {} requests match; {advice}", count(limit)).into());
-        }
-        // The cache model's figures tell of other tenants' prompts.
-        for Stored { record, .. } in records.iter_mut().filter(|_| self.tenant.is_some()) {
-            (record.reusable_tokens, record.lost_tokens, record.cache_curve, record.prefix) = (None, None, None, None);
         }
         let next = next.map(|cursor| cursor.to_string());
         let requests: Vec<_> =
@@ -211,8 +195,7 @@ impl Api<'_> {
     }
 
     fn budgets(&self, query: &BudgetsQuery) -> Result<Reply, ApiError> {
-        let budgets = self.tenant.map_or_else(|| self.budgets.clone(), |tenant| self.budgets.of_tenant(tenant));
-        let standings = Standings::read(&self.snapshot()?, &budgets, self.settings)?;
+        let standings = self.standings()?;
         match query.format {
             DataFormat::Json => self.reply(JSON, |out| standings.write(StandingsFormat::Json, out)),
             DataFormat::Csv => self.reply(CSV, |out| standings.write(StandingsFormat::Csv, out)),
@@ -227,7 +210,13 @@ impl Api<'_> {
         }
     }
 
-    fn snapshot(&self) -> crate::Result<Snapshot> {
+    /// Where the caller stands under the budgets that the caller may see.
+    pub(crate) fn standings(&self) -> crate::Result<Standings> {
+        let budgets = self.tenant.map_or_else(|| self.budgets.clone(), |tenant| self.budgets.of_tenant(tenant));
+        Standings::read(&self.snapshot()?, &budgets, self.settings)
+    }
+
+    pub(crate) fn snapshot(&self) -> crate::Result<Snapshot> {
         Snapshot::open_for_caller(self.ledger, self.tenant)
     }
 

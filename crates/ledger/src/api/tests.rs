@@ -10,7 +10,7 @@ use toktally_core::{Record, Settings};
 
 use super::{Api, ApiError, Route};
 use crate::budgets::Budgets;
-use crate::dashboard;
+use crate::dashboard::{Dashboard, EngineStatus, Fixes, ModelStatus, Page, SidecarStatus};
 use crate::journal::{self, Journal};
 use crate::store::rows::Inserter;
 use crate::store::{index, open};
@@ -80,6 +80,10 @@ fn value(random: &mut Rng, parameter: &str) -> String {
         "format" => pick(random, &["json", "csv", "html", "table"]).into(),
         "api" => pick(random, &["chat", "messages", "rerank"]).into(),
         "outcome" => pick(random, &["completed", "failed"]).into(),
+        "from" | "to" => moment(random, 150).strftime("%F").to_string(),
+        "usage_source" | "cached_source" | "reasoning_source" | "timing_source" => {
+            pick(random, &["engine", "none"]).into()
+        }
         "finish_reason" => "(none)".into(),
         "tag" => format!("team={name}"),
         "exclude" => format!("{}={}", pick(random, &keys), pick(random, &[VIEWER, name])),
@@ -111,6 +115,20 @@ fn answer(ledger: &Path, budgets: &Value, tenant: Option<&str>, route: Route, qu
     }
 }
 
+/// Only the administrator's page may name the engine's address or its models.
+fn page(ledger: &Path, budgets: &Value, tenant: Option<&str>, page: Page, query: &str) -> String {
+    let settings = Settings::from_json(PRICES).unwrap();
+    let budgets = Budgets::read(Some(budgets), &settings).unwrap();
+    let models = vec![ModelStatus { name: "hidden-adapter".into(), parser: "auto".into(), counts_ids: true }];
+    let engine = EngineStatus { name: "hidden".into(), summary: "", wants_key: true, models, fixes: Fixes::default() };
+    let sidecar = SidecarStatus { upstream: "http://hidden".into(), engine: Some(engine), ..SidecarStatus::default() };
+    let mut dashboard = Dashboard::new(Api { ledger, settings: &settings, budgets: &budgets, tenant }, &sidecar);
+    dashboard.now = moment(&mut Rng::new(), 1) + SignedDuration::from_hours(1);
+    let html = dashboard.render(page, query).unwrap().html;
+    assert!(tenant.is_none() || !html.contains("hidden-adapter") && !html.contains("//hidden"), "{html}");
+    html
+}
+
 #[test]
 fn a_viewers_answer_is_the_same_whether_or_not_others_have_records() {
     let own_budgets = json!([{"per": "tenant", "period": "month", "cost": 5}]);
@@ -119,8 +137,7 @@ fn a_viewers_answer_is_the_same_whether_or_not_others_have_records() {
         {"per": "user", "period": "month", "tokens": 9},
         own_budgets[0],
     ]);
-    let page_parameters = ["model", "tenant", "api"].map(String::from);
-    let (mut told_apart, mut with_own_data) = (0, 0);
+    let (mut told_apart, mut with_own_data, mut pages_with_own_data) = (0, 0, 0);
     for (seed, own_records) in [(1, 0), (2, 3), (3, 200)] {
         let (folder, random) = (TempDir::new().unwrap(), &mut Rng::with_seed(seed));
         let mut records: Vec<_> = (0..own_records + 300).map(|number| record(random, number, number >= 300)).collect();
@@ -137,14 +154,27 @@ fn a_viewers_answer_is_the_same_whether_or_not_others_have_records() {
             told_apart += usize::from(seen != answer(&among, &all_budgets, None, route, &query));
             with_own_data += usize::from(seen.is_ok_and(|text| text.contains("own-")));
         }
-        for _ in 0..10 {
-            let since = if random.bool() { "all".into() } else { moment(random, 3000).to_string() };
-            let query = format!("since={since}&until={}&{}", moment(random, 20), query(random, &page_parameters));
-            let page =
-                |path| dashboard::render(path, Settings::from_json(PRICES).unwrap().pricing(), &query, Some(VIEWER));
-            assert_eq!(page(&among).unwrap(), page(&alone).unwrap(), "{query}");
+        for (round, shown) in Page::ALL.into_iter().cycle().take(48).enumerate() {
+            let own_parameters: &[&str] = match shown {
+                Page::Usage => &["by", "by", "sort", "top", "search"],
+                Page::Requests => &["id", "id", "cursor", "limit"],
+                _ => &[],
+            };
+            let parameters = ["from", "to", "tenant", "session", "exclude"].iter().chain(own_parameters);
+            let query = match shown {
+                Page::Request => format!("id={}", value(random, "id")),
+                Page::Budgets => String::new(),
+                _ => {
+                    let range = if round % 4 < 2 { "all" } else { "yesterday" };
+                    format!("range={range}&{}", query(random, &Vec::from_iter(parameters.map(|it| (*it).to_owned()))))
+                }
+            };
+            let seen = page(&among, &all_budgets, Some(VIEWER), shown, &query);
+            assert_eq!(seen, page(&alone, &own_budgets, Some(VIEWER), shown, &query), "{shown:?} {query}");
+            pages_with_own_data += usize::from(seen.contains(">own-"));
         }
     }
+    assert!(pages_with_own_data > 15, "{pages_with_own_data}");
     // Or the queries would be too narrow to show a leak.
     assert!(told_apart > 80 && with_own_data > 15, "{told_apart} {with_own_data}");
 }
@@ -159,6 +189,10 @@ fn only_the_administrator_gets_the_cache_models_figures() {
     assert_eq!([None, Some(VIEWER)].map(|it| ask(it, Route::Requests).unwrap().matches("777777").count()), [4, 0]);
     assert!(ask(None, Route::Cache).unwrap().contains("missed_tokens"));
     assert_eq!(ask(Some(VIEWER), Route::Cache), Err("admin only".into()));
+    for (shown, query, figure) in [(Page::Request, "id=own-0", "777777"), (Page::Cache, "range=all", "Missed")] {
+        let has_figure = |tenant| page(&path, &json!([]), tenant, shown, query).contains(figure);
+        assert_eq!([None, Some(VIEWER)].map(has_figure), [true, false], "{shown:?}");
+    }
 }
 
 #[test]

@@ -78,9 +78,22 @@ impl Balances {
         Self { budgets: budgets.0.clone(), accounts, pricing: settings.pricing().clone(), zone }
     }
 
-    /// Takes the spending from the same query as `report`.
+    /// Takes the spending from the same query as `report`. Accounts of one period share a scan.
     pub(super) fn read(mut self, snapshot: &Snapshot) -> Result<Self> {
-        self.accounts.iter_mut().try_for_each(|account| account.read(snapshot, &self.pricing))?;
+        let mut accounts = Vec::from_iter(&mut self.accounts);
+        accounts.sort_by_key(|account| (account.general.is_empty(), account.range_us.start, account.range_us.end));
+        let is_alike = |one: &&mut Account, other: &&mut Account| {
+            (one.general.is_empty(), &one.range_us) == (other.general.is_empty(), &other.range_us)
+        };
+        for alike in accounts.chunk_by_mut(is_alike) {
+            let mut tables = Vec::new();
+            if !alike[0].general.is_empty() {
+                let groupings = Vec::from_iter(alike.iter().map(|account| account.grouping(Some(MAX_NAMES))));
+                tables = snapshot.tables_for(&alike[0].selection(), &self.pricing, &Vec::from_iter(&groupings))?;
+            }
+            let mut tables = tables.into_iter();
+            alike.iter_mut().try_for_each(|account| account.fill(tables.next(), snapshot, &self.pricing))?;
+        }
         Ok(self)
     }
 
@@ -188,23 +201,27 @@ impl Account {
         })
     }
 
-    /// Where there are too many names, those that have spent most are followed.
-    fn read(&mut self, snapshot: &Snapshot, pricing: &Pricing) -> Result<()> {
+    fn selection(&self) -> Selection {
         let [since, until] = [self.range_us.start, self.range_us.end].map(|us| Timestamp::from_microsecond(us).ok());
-        let (keys, sort) = (vec![self.per.clone()], self.unit.sort());
-        let query = |filters, top| -> Result<Table> {
-            let grouping = Grouping { keys: keys.clone(), sort, reverse: false, top };
-            let [table] =
-                snapshot.tables(&Selection { since, until, filters, ..Selection::default() }, pricing, [&grouping])?;
-            Ok(table)
-        };
-        let largest = if self.general.is_empty() { None } else { Some(query(Vec::new(), Some(MAX_NAMES))?) };
+        Selection { since, until, ..Selection::default() }
+    }
+
+    fn grouping(&self, top: Option<usize>) -> Grouping {
+        Grouping { keys: vec![self.per.clone()], sort: self.unit.sort(), top, ..Grouping::default() }
+    }
+
+    /// `largest` has the names that have spent most, if a general budget needs them. Listed names that it may lack
+    /// are read here.
+    fn fill(&mut self, largest: Option<Table>, snapshot: &Snapshot, pricing: &Pricing) -> Result<()> {
         let is_everyone = largest.as_ref().is_some_and(|table| table.other_groups == 0);
         let mut rows = largest.map(|table| table.rows).unwrap_or_default();
         if !is_everyone {
             let values = self.listed.keys().cloned().map(Some).chain([None, Some(NAMELESS.to_owned())]).collect();
             rows.retain(|row| !self.is_reserved(row.labels[0].text.as_deref().unwrap_or(NAMELESS)));
-            rows.extend(query(vec![Filter { key: self.per.clone(), values, excludes: false }], None)?.rows);
+            let filters = vec![Filter { key: self.per.clone(), values, excludes: false }];
+            let [listed] =
+                snapshot.tables(&Selection { filters, ..self.selection() }, pricing, [&self.grouping(None)])?;
+            rows.extend(listed.rows);
         }
         for row in rows {
             self.add(row.labels[0].text.as_deref().unwrap_or(NAMELESS), self.unit.spent(&row.totals));

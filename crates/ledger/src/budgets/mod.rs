@@ -14,5 +14,6 @@ mod tracker;
 
 pub use balances::BudgetUse;
 pub use rules::Budgets;
-pub(crate) use standings::{COLUMNS, Standings, StandingsFormat};
+pub(crate) use rules::{Action, Unit};
+pub(crate) use standings::{COLUMNS, Standing, Standings, StandingsFormat};
 pub use tracker::{Tracker, TrackerHealth};

@@ -18,7 +18,7 @@ pub(super) const NAMELESS: &str = "";
 pub struct Budgets(pub(super) Vec<Budget>);
 
 #[derive(Clone, Debug)]
-pub(super) struct Budget {
+pub(crate) struct Budget {
     pub per: Key,
     /// As they were typed. A budget without any is a general one: it is for each name that no budget of its `per` lists.
     pub names: Vec<String>,
@@ -30,13 +30,13 @@ pub(super) struct Budget {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     Cost,
     Tokens,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Warn,
     Refuse,
 }
@@ -92,7 +92,7 @@ impl Budget {
     }
 
     /// The share of the limit that is spent. A limit of 0 is used up from the start.
-    pub(super) fn share(&self, spent: u128) -> f64 {
+    pub(crate) fn share(&self, spent: u128) -> f64 {
         if self.limit == 0 { 1.0 } else { spent as f64 / self.limit as f64 }
     }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Map, Value, json};
@@ -41,12 +42,13 @@ pub(crate) enum StandingsFormat {
 pub(crate) struct Standings(Balances);
 
 /// One name under one budget.
-struct Standing<'a> {
-    budget: &'a Budget,
+#[derive(Clone, Copy)]
+pub(crate) struct Standing<'a> {
+    pub budget: &'a Budget,
     name: &'a str,
-    spent: u128,
-    since: String,
-    resets: String,
+    pub spent: u128,
+    /// The current period.
+    pub range_us: &'a Range<i64>,
 }
 
 impl Standings {
@@ -65,27 +67,34 @@ impl Standings {
                     Value::Null => String::new(),
                     other => other.to_string(),
                 };
-                self.rows().try_for_each(|row| csv.row(row.cells().map(text)))?;
+                self.rows().try_for_each(|row| csv.row(row.cells(&self.0).map(text)))?;
                 csv.finish()
             }
             StandingsFormat::Json => {
                 let names = || COLUMNS.iter().map(|(name, _)| (*name).to_owned());
-                let rows: Vec<Map<_, _>> = self.rows().map(|row| names().zip(row.cells()).collect()).collect();
+                let rows: Vec<Map<_, _>> = self.rows().map(|row| names().zip(row.cells(&self.0)).collect()).collect();
                 let (currency, truncated) = (self.0.pricing.currency(), self.0.is_full());
                 writeln!(out, "{:#}", json!({"currency": currency, "budgets": rows, "truncated": truncated}))
             }
         }
     }
 
+    /// How many names a budget follows, if some budget has more than that.
+    pub(crate) fn cut_off_at(&self) -> Option<usize> {
+        self.0.is_full().then_some(MAX_NAMES)
+    }
+
     /// In the order of the budgets, and under each with the largest spending first.
-    fn rows(&self) -> impl Iterator<Item = Standing<'_>> {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Standing<'_>> {
         let accounts = self.0.accounts.iter();
         let mut entries: Vec<_> =
             accounts.flat_map(|account| account.entries().map(move |entry| (entry, &account.range_us))).collect();
         entries.sort_unstable_by_key(|&((place, name, spent), _)| (place, Reverse(spent), name));
-        entries.into_iter().map(|((place, name, spent), range)| {
-            let (since, resets) = (self.0.show(range.start), self.0.show(range.end));
-            Standing { budget: &self.0.budgets[place], name, spent, since, resets }
+        entries.into_iter().map(|((place, name, spent), range_us)| Standing {
+            budget: &self.0.budgets[place],
+            name,
+            spent,
+            range_us,
         })
     }
 
@@ -93,7 +102,7 @@ impl Standings {
         let mut table = Table::new();
         table.load_preset(presets::NOTHING);
         table.set_header(["Per", "Name", "Period", "Spent", "Limit", "Unit", "Used", "State", "Resets"]);
-        table.add_rows(self.rows().map(|row| row.for_people(self.0.pricing.currency())));
+        table.add_rows(self.rows().map(|row| row.for_people(&self.0)));
         if table.is_empty() {
             return writeln!(out, "Nothing has been spent under any budget in its current period.");
         }
@@ -109,15 +118,28 @@ impl Standings {
 }
 
 impl Standing<'_> {
+    /// None for the requests without one.
+    pub(crate) fn name(&self) -> Option<&str> {
+        Some(self.name).filter(|name| *name != NAMELESS)
+    }
+
+    pub(crate) fn state(&self) -> &'static str {
+        match self.budget.action {
+            _ if self.spent < self.budget.limit => "within",
+            Action::Warn => "over",
+            Action::Refuse => "refused",
+        }
+    }
+
     /// In the order of [`COLUMNS`]. Amounts are text, because most readers turn a JSON number into a float.
-    fn cells(self) -> [Value; COLUMNS.len()] {
-        let Self { budget, name, spent, since, resets } = self;
+    fn cells(&self, balances: &Balances) -> [Value; COLUMNS.len()] {
+        let Self { budget, spent, range_us, .. } = *self;
         let exact = |amount| {
             if budget.unit == Unit::Cost { Money::from_femtos(amount).to_string() } else { format!("{amount}") }
         };
         [
             budget.per.to_string().into(),
-            Some(name).filter(|name| *name != NAMELESS).into(),
+            self.name().into(),
             Key::Period(budget.period).to_string().into(),
             budget.unit.word().into(),
             exact(budget.limit).into(),
@@ -125,30 +147,25 @@ impl Standing<'_> {
             ((budget.share(spent) * 1e6).round() / 1e6).into(),
             budget.action.word().into(),
             (spent >= budget.limit).into(),
-            since.into(),
-            resets.into(),
+            balances.show(range_us.start).into(),
+            balances.show(range_us.end).into(),
         ]
     }
 
-    fn for_people(self, currency: Option<&str>) -> [String; 9] {
-        let Self { budget, name, spent, resets, .. } = self;
+    fn for_people(&self, balances: &Balances) -> [String; 9] {
+        let (Self { budget, spent, range_us, .. }, currency) = (*self, balances.pricing.currency());
         let shown =
             |amount| if budget.unit == Unit::Cost { money(Some(Money::from_femtos(amount))) } else { count(amount) };
-        let state = match budget.action {
-            _ if spent < budget.limit => "within",
-            Action::Warn => "over",
-            Action::Refuse => "refused",
-        };
         [
             printable(&budget.per.to_string()),
-            printable(if name == NAMELESS { NO_NAME } else { name }),
+            printable(self.name().unwrap_or(NO_NAME)),
             Key::Period(budget.period).to_string(),
             shown(spent),
             shown(budget.limit),
             currency.filter(|_| budget.unit == Unit::Cost).unwrap_or(budget.unit.word()).to_owned(),
             percent(Some(budget.share(spent))),
-            state.to_owned(),
-            resets,
+            self.state().to_owned(),
+            balances.show(range_us.end),
         ]
     }
 }

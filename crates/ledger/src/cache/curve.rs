@@ -24,12 +24,18 @@ impl Curve {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let mut counts = text.split(',').map(|count| count.parse().ok());
-        let mut curve = Self::default();
-        for count in curve.by_size.iter_mut().chain([&mut curve.reusable]) {
-            *count = counts.next()??;
+        // One pass over the bytes, since a report reads millions of these.
+        let (mut counts, mut place, mut count) = ([0; SIZES.len()], 0, None);
+        for byte in text.bytes() {
+            if byte == b',' {
+                *counts.get_mut(place)? = count.take()?;
+                place += 1;
+            } else {
+                let digit = char::from(byte).to_digit(10)?;
+                count = Some(count.unwrap_or(0_u64).checked_mul(10)?.checked_add(digit.into())?);
+            }
         }
-        Some(curve)
+        (place == SIZES.len()).then_some(Self { by_size: counts, reusable: count? })
     }
 
     /// From the cache as it is.

@@ -79,6 +79,7 @@ pub enum Verdict {
 }
 
 impl Totals {
+    #[inline]
     pub fn count(&mut self, sample: &Sample) {
         let &Sample { prompt, curve, .. } = sample;
         // Imported records can hold any number.
@@ -112,6 +113,37 @@ impl Totals {
         add(&mut self.missed, missed);
         add(&mut self.lost, lost);
         add(if reusable.is_some() { &mut self.new } else { &mut self.unexplained }, prompt - cached - missed - lost);
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.sums().zip(other.clone().sums()).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+    }
+
+    fn sums(&mut self) -> impl Iterator<Item = &mut u64> {
+        // Without `..`, so that a new field cannot be forgotten.
+        let Self {
+            requests,
+            prompt,
+            cached,
+            missed,
+            lost,
+            new,
+            unexplained,
+            estimated_cached,
+            uncounted_requests,
+            modelled_prompt,
+            curve: Curve { by_size, reusable },
+            checked_requests,
+            checked_prompt,
+            checked_by_engine,
+            checked_by_model,
+            checked_differences,
+            traced_prompt,
+            traced,
+        } = self;
+        let parts = [requests, prompt, cached, missed, lost, new, unexplained, estimated_cached, uncounted_requests];
+        let checks = [checked_requests, checked_prompt, checked_by_engine, checked_by_model, checked_differences];
+        parts.into_iter().chain(checks).chain([modelled_prompt, reusable, traced_prompt]).chain(by_size).chain(traced)
     }
 
     /// The parts of `prompt`, by name.

@@ -16,26 +16,57 @@ impl Snapshot {
         pricing: &Pricing,
         groupings: [&Grouping; N],
     ) -> Result<[Table; N]> {
-        let mut tables = groupings.map(|grouping| Groups::new(grouping, &selection.zone));
-        let mut unfinished: Vec<&mut Groups<'_>> = tables.iter_mut().collect();
-        while !unfinished.is_empty() {
-            for extent in self.candidates(selection)? {
-                if let Some((segment, rows)) = self.select(selection, extent)? {
-                    add_rows(&segment, &rows, pricing, &mut unfinished)?;
-                }
-                if self.is_bounded && unfinished.iter().any(|groups| groups.is_large()) {
-                    return Err(Error::TooManyRows);
-                }
+        let mut tables = self.tables_for(selection, pricing, &groupings)?.into_iter();
+        Ok(groupings.map(|_| tables.next().unwrap_or_default()))
+    }
+
+    /// Like [`tables`](Self::tables), for any number of groupings.
+    pub(crate) fn tables_for(
+        &self,
+        selection: &Selection,
+        pricing: &Pricing,
+        groupings: &[&Grouping],
+    ) -> Result<Vec<Table>> {
+        let mut tables = Vec::from_iter(groupings.iter().map(|grouping| Groups::new(grouping, &selection.zone)));
+        for extent in self.candidates(selection)? {
+            let Some((segment, rows)) = self.select(selection, extent)? else { continue };
+            let groups = tables.iter_mut().map(|table| table.assign(&segment, &rows)).collect::<Result<Vec<_>>>()?;
+            add_rows(&segment, &rows, pricing, &mut tables, &groups)?;
+            if self.is_bounded && tables.iter().any(Groups::is_large) {
+                return Err(Error::TooManyRows);
             }
-            unfinished.retain_mut(|groups| groups.needs_another_scan());
         }
-        Ok(tables.map(Groups::finish))
+        for table in &mut tables {
+            if table.needs_another_scan() {
+                self.add_late_groups(selection, pricing, table)?;
+            }
+        }
+        Ok(tables.into_iter().map(Groups::finish).collect())
+    }
+
+    fn add_late_groups(&self, selection: &Selection, pricing: &Pricing, table: &mut Groups<'_>) -> Result<()> {
+        for extent in self.candidates(selection)? {
+            let Some((segment, rows)) = self.select(selection, extent)? else { continue };
+            let groups = table.assign(&segment, &rows)?;
+            let (rows, groups): (Vec<_>, Vec<_>) =
+                rows.into_iter().zip(groups).filter(|(_, group)| table.is_late(*group)).unzip();
+            if !rows.is_empty() {
+                add_rows(&segment, &rows, pricing, std::slice::from_mut(table), &[groups])?;
+            }
+        }
+        Ok(())
     }
 }
 
 /// Each row's figures go through one [`Record`], so that the rules that price and sum it are those of any record.
-fn add_rows(segment: &Segment<'_>, rows: &[usize], pricing: &Pricing, tables: &mut [&mut Groups<'_>]) -> Result<()> {
-    let groups = tables.iter_mut().map(|table| table.assign(segment, rows)).collect::<Result<Vec<_>>>()?;
+/// `groups` has, for each table, the group of each row.
+fn add_rows(
+    segment: &Segment<'_>,
+    rows: &[usize],
+    pricing: &Pricing,
+    tables: &mut [Groups<'_>],
+    groups: &[Vec<usize>],
+) -> Result<()> {
     let column = |name| segment.column(name);
     let (prompt, cached, cached_missing) =
         (column("prompt_tokens")?, column("cached_tokens")?, column("cached_missing")?);
@@ -66,7 +97,7 @@ fn add_rows(segment: &Segment<'_>, rows: &[usize], pricing: &Pricing, tables: &m
         record.audio_seconds = audio.number(row).map(f64::from_bits);
         let start = time_us(row).div_euclid(1_000_000);
         let cost = PriceHistory::cost([model_prices(row), served_prices(row), any_prices], start, &record);
-        for (table, groups) in tables.iter_mut().zip(&groups) {
+        for (table, groups) in tables.iter_mut().zip(groups) {
             let totals = table.totals_for(groups[index], &record, cost);
             totals.count(&record, cost);
             ttft.number(row).into_iter().for_each(|bucket| totals.ttft_ms.count(bucket as u16));

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use toktally_core::{Money, Record};
+use toktally_core::{Money, Outcome, Record};
 
 use super::totals::{Sum, Totals};
 
@@ -84,9 +84,17 @@ impl Sort {
             Self::Requests => Some(|_, _| 1),
             Self::Tokens => Some(|record, _| record.total_tokens().unwrap_or(0).into()),
             Self::Cost => Some(|_, cost| cost.map_or(0, Money::femtos)),
+            Self::Figure(("aborted", _)) => Some(|record, _| (record.outcome == Outcome::Aborted).into()),
+            Self::Figure(("failed", _)) => Some(|record, _| (record.outcome == Outcome::Failed).into()),
+            Self::Figure(("prompt_tokens", _)) => Some(|record, _| exact(record, record.prompt_tokens)),
+            Self::Figure(("completion_tokens", _)) => Some(|record, _| exact(record, record.completion_tokens)),
             Self::Name | Self::Figure(_) => None,
         }
     }
+}
+
+fn exact(record: &Record, tokens: Option<u64>) -> u128 {
+    tokens.filter(|_| !record.usage_is_estimate()).unwrap_or(0).into()
 }
 
 impl FromStr for Sort {

@@ -1,15 +1,15 @@
 //! Gathering records into the rows of a table.
 
 use std::cmp::{Ordering, Reverse};
+use std::collections::HashSet;
 
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
 use jiff::tz::TimeZone;
-use smallvec::SmallVec;
 use toktally_core::{Money, Record};
 
 use super::figures::{Addend, Sort};
+use super::group_index::GroupIndex;
 use super::key::{Key, Label};
+use super::selection::NO_NAME;
 use super::totals::Totals;
 use crate::Result;
 use crate::store::index::Segment;
@@ -29,6 +29,25 @@ pub struct Grouping {
     pub reverse: bool,
     /// Keep this many rows, and add the rest up as `others`.
     pub top: Option<usize>,
+    /// Only the groups with such a name get a row. The rest are added up as `others` too.
+    pub search: Option<Search>,
+}
+
+/// Groups without a name go by [`NO_NAME`].
+#[derive(Clone, Debug)]
+pub enum Search {
+    /// Text in lower case, which a name has in any case.
+    Containing(String),
+    OneOf(HashSet<String>),
+}
+
+impl Search {
+    fn finds(&self, name: &str) -> bool {
+        match self {
+            Self::Containing(text) => name.to_lowercase().contains(text),
+            Self::OneOf(names) => names.contains(name),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -46,44 +65,44 @@ pub struct Row {
     pub totals: Totals,
 }
 
-/// For each key, the start of a period, or a name's place in `Groups::names`, or -1 for no name.
-type GroupId = SmallVec<[i64; 2]>;
-
-/// A table in the making. For each segment the scan calls `assign`, and then `totals_for` with each of its rows. After
-/// the last it asks `needs_another_scan`, and at the end it calls `finish`.
+/// A table in the making. For each segment the scan calls `assign`, and then `totals_for` with each of its rows. If
+/// `needs_another_scan` after the last, it does so again with the rows whose group `is_late`. Then it calls `finish`.
 pub(super) struct Groups<'a> {
     grouping: &'a Grouping,
-    zone: &'a TimeZone,
-    names: IndexSet<Box<str>, RandomState>,
-    ids: IndexSet<GroupId, RandomState>,
+    index: GroupIndex<'a>,
     /// For each group, its place in `totals`. Place 0 is shared by the groups that have none of their own.
     places: Vec<usize>,
     totals: Vec<Totals>,
+    /// The groups that the search finds, or all without a search.
+    found: Vec<usize>,
     /// In a top N by a plain sum: that sum for each group, which says whose totals are wanted.
     ranking: Option<(Addend, Vec<u128>)>,
+    /// The totals from this place on are filled by the second scan. The first has counted their records in place 0.
+    first_late_place: usize,
 }
 
 impl<'a> Groups<'a> {
     pub(super) fn new(grouping: &'a Grouping, zone: &'a TimeZone) -> Self {
-        let ranking = grouping.top.and(grouping.sort.addend()).map(|addend| (addend, Vec::new()));
-        let (names, ids) = (IndexSet::default(), IndexSet::default());
-        Self { grouping, zone, names, ids, places: Vec::new(), totals: vec![Totals::default()], ranking }
+        Self {
+            grouping,
+            index: GroupIndex::new(&grouping.keys, zone),
+            places: Vec::new(),
+            totals: vec![Totals::default()],
+            found: Vec::new(),
+            ranking: grouping.top.and(grouping.sort.addend()).map(|addend| (addend, Vec::new())),
+            first_late_place: usize::MAX,
+        }
     }
 
     /// The group of each of these rows.
     pub(super) fn assign(&mut self, segment: &Segment<'_>, rows: &[usize]) -> Result<Vec<usize>> {
-        let parts =
-            self.grouping.keys.iter().map(|key| self.id_parts(key, segment, rows)).collect::<Result<Vec<_>>>()?;
-        let mut id = GroupId::new();
-        let mut group_of = |index: usize| {
-            id.clear();
-            id.extend(parts.iter().map(|part| part[index]));
-            self.ids.get_index_of(&id).unwrap_or_else(|| self.add_group(id.clone()))
-        };
-        Ok((0..rows.len()).map(&mut group_of).collect())
+        let groups = self.index.assign(segment, rows)?;
+        (self.places.len()..self.index.len()).for_each(|group| self.add_group(group));
+        Ok(groups)
     }
 
     /// The totals that a record of this group is to be added to.
+    #[inline]
     pub(super) fn totals_for(&mut self, group: usize, record: &Record, cost: Option<Money>) -> &mut Totals {
         if let Some((addend, sums)) = &mut self.ranking {
             sums[group] += addend(record, cost);
@@ -93,14 +112,14 @@ impl<'a> Groups<'a> {
 
     /// Whether the table takes, or at its next scan would take, more memory than a sidecar can spare.
     pub(super) fn is_large(&self) -> bool {
-        let rows = self.grouping.top.map_or(0, |top| top.min(self.ids.len()));
-        self.totals.len().max(rows) > LARGE_TOTALS || self.ids.len() > LARGE_GROUPS
+        let rows = self.grouping.top.map_or(0, |top| top.min(self.found.len()));
+        self.totals.len().max(rows) > LARGE_TOTALS || self.places.len() > LARGE_GROUPS
     }
 
     /// True if a group of the top N came too late to get totals of its own. Only the top N then have them.
     pub(super) fn needs_another_scan(&mut self) -> bool {
         let Some(((_, sums), top)) = self.ranking.take().zip(self.grouping.top) else { return false };
-        let mut groups: Vec<usize> = (0..sums.len()).collect();
+        let mut groups = std::mem::take(&mut self.found);
         if top < groups.len() {
             let rank =
                 |&group: &usize| (Reverse(if self.grouping.reverse { !sums[group] } else { sums[group] }), group);
@@ -110,69 +129,58 @@ impl<'a> Groups<'a> {
         if groups.iter().all(|&group| self.places[group] > 0) {
             return false;
         }
-        self.places.fill(0);
-        groups.iter().zip(1..).for_each(|(&group, place)| self.places[group] = place);
-        self.totals = vec![Totals::default(); groups.len() + 1];
+        groups.sort_unstable_by_key(|&group| self.places[group] == 0);
+        self.first_late_place = 1 + groups.partition_point(|&group| self.places[group] > 0);
+        let (mut places, mut totals) = (vec![0; self.places.len()], vec![Totals::default(); groups.len() + 1]);
+        for (&group, place) in groups.iter().zip(1..) {
+            places[group] = place;
+            if place < self.first_late_place {
+                totals[place] = std::mem::take(&mut self.totals[self.places[group]]);
+            }
+        }
+        self.totals.iter().for_each(|dropped| totals[0].add(dropped));
+        (self.places, self.totals) = (places, totals);
         true
     }
 
+    pub(super) fn is_late(&self, group: usize) -> bool {
+        self.places[group] >= self.first_late_place
+    }
+
     pub(super) fn finish(mut self) -> Table {
+        if let Some(([shared, ..], late)) = self.totals.split_at_mut_checked(self.first_late_place) {
+            late.iter().for_each(|totals| shared.subtract(totals));
+        }
         let Grouping { sort, reverse, top, .. } = *self.grouping;
-        let own = self.ids.iter().zip(&self.places).filter(|(_, place)| **place > 0);
+        let own = self.places.iter().enumerate().filter(|(_, place)| **place > 0);
         let mut order: Vec<_> =
-            own.map(|(id, &place)| (sort.value(&self.totals[place]), self.labels(id), place)).collect();
+            own.map(|(group, &place)| (sort.value(&self.totals[place]), self.index.labels(group), place)).collect();
         order.sort_unstable_by(|one, other| {
             let order = other.0.partial_cmp(&one.0).unwrap_or(Ordering::Equal).then_with(|| one.1.cmp(&other.1));
             if reverse { order.reverse() } else { order }
         });
         order.truncate(top.unwrap_or(usize::MAX));
-        let mut table = Table { other_groups: self.ids.len() - order.len(), ..Table::default() };
-        self.totals.iter().for_each(|totals| table.total.add(totals));
+        let mut table = Table { other_groups: self.places.len() - order.len(), ..Table::default() };
         let row = |(_, labels, place): (_, _, usize)| Row { labels, totals: std::mem::take(&mut self.totals[place]) };
         table.rows = order.into_iter().map(row).collect();
         self.totals.iter().for_each(|totals| table.others.add(totals));
+        table.total = table.others.clone();
+        table.rows.iter().for_each(|row| table.total.add(&row.totals));
         table
     }
 
-    fn add_group(&mut self, id: GroupId) -> usize {
-        let mut has_room = true;
+    fn add_group(&mut self, group: usize) {
+        let is_found = self.grouping.search.as_ref().is_none_or(|search| {
+            let mut names = (0..self.grouping.keys.len()).map(|place| self.index.text(group, place));
+            names.any(|name| search.finds(name.as_deref().unwrap_or(NO_NAME)))
+        });
+        let mut has_own_totals = is_found;
         if let Some((_, sums)) = &mut self.ranking {
             sums.push(0);
-            has_room = self.totals.len() <= MAX_TOTALS_FOR_TOP;
+            has_own_totals &= self.totals.len() <= MAX_TOTALS_FOR_TOP;
         }
-        self.places.push(if has_room { self.totals.len() } else { 0 });
-        self.totals.extend(has_room.then(Totals::default));
-        self.ids.insert_full(id).0
-    }
-
-    /// One key's part of the [`GroupId`] of each row.
-    fn id_parts(&mut self, key: &Key, segment: &Segment<'_>, rows: &[usize]) -> Result<Vec<i64>> {
-        if let Key::Period(period) = key {
-            let (time_us, mut current) = (segment.times_us()?, 0..0);
-            let start = |&row: &usize| {
-                if !current.contains(&time_us(row)) {
-                    current = period.around(time_us(row), self.zone);
-                }
-                current.start
-            };
-            return Ok(rows.iter().map(start).collect());
-        }
-        let Some(names) = key.names(segment)? else { unreachable!("only a period has no names") };
-        let mut intern =
-            |name: &str| self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.into()).0);
-        let mut by_code = vec![None; names.by_code.len()];
-        let part = |&row: &usize| {
-            let code = names.column.codes[row] as usize;
-            *by_code[code].get_or_insert_with(|| names.by_code[code].as_deref().map_or(-1, |name| intern(name) as i64))
-        };
-        Ok(rows.iter().map(part).collect())
-    }
-
-    fn labels(&self, id: &GroupId) -> Vec<Label> {
-        let label = |(key, &part): (&Key, &i64)| match key {
-            Key::Period(period) => Label { start_us: part, text: period.label(part, self.zone) },
-            _ => Label { start_us: 0, text: usize::try_from(part).ok().map(|place| self.names[place].to_string()) },
-        };
-        self.grouping.keys.iter().zip(id).map(label).collect()
+        self.found.extend(is_found.then_some(group));
+        self.places.push(if has_own_totals { self.totals.len() } else { 0 });
+        self.totals.extend(has_own_totals.then(Totals::default));
     }
 }

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::store::index::{Column, Segment, UNAUTHORIZED};
 
 /// The fields of a record that are keys. Each must be a column of names in the index.
-const FIELDS: [&str; 11] = [
+const FIELDS: [&str; 15] = [
     "model",
     "tenant",
     "user",
@@ -22,6 +22,10 @@ const FIELDS: [&str; 11] = [
     "finish_reason",
     "cut_in_thought",
     "served_model",
+    "usage_source",
+    "cached_source",
+    "reasoning_source",
+    "timing_source",
 ];
 const PERIODS: [(&str, Period); 4] =
     [("hour", Period::Hour), ("day", Period::Day), ("week", Period::Week), ("month", Period::Month)];
@@ -49,6 +53,11 @@ pub(super) struct Names<'a> {
 }
 
 impl Key {
+    /// Every key but the tags.
+    pub(crate) fn built_in() -> impl Iterator<Item = Self> {
+        FIELDS.into_iter().map(Self::Field).chain(PERIODS.map(|(_, period)| Self::Period(period)))
+    }
+
     /// None for a period.
     pub(super) fn names<'a>(&self, segment: &'a Segment<'_>) -> Result<Option<Names<'a>>> {
         let (column, tag) = match self {

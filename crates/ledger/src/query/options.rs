@@ -6,7 +6,7 @@ use toktally_core::Settings;
 
 use super::calendar::{Time, time_zone};
 use super::figures::Sort;
-use super::groups::Grouping;
+use super::groups::{Grouping, Search};
 use super::key::Key;
 use super::selection::{NO_NAME, Selection};
 use super::split::Bill;
@@ -56,6 +56,18 @@ pub struct SelectionOptions {
     /// Only answers that ended inside a thought
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     cut_in_thought: Option<bool>,
+    /// Only requests whose token counts come from there: engine, token_ids, estimate or none
+    #[arg(long, value_name = "WORD")]
+    usage_source: Vec<String>,
+    /// Only requests whose cached count comes from there: engine, model or none
+    #[arg(long, value_name = "WORD")]
+    cached_source: Vec<String>,
+    /// Only requests whose reasoning count comes from there: token_ids, engine, tokenizer or none
+    #[arg(long, value_name = "WORD")]
+    reasoning_source: Vec<String>,
+    /// Only requests whose times come from there: engine, proxy or none
+    #[arg(long, value_name = "WORD")]
+    timing_source: Vec<String>,
     /// Only requests with this tag
     #[arg(long, value_name = "KEY=VALUE", value_parser = |text: &str| key_and_value(text, "tag:"))]
     tag: Vec<(Key, String)>,
@@ -89,6 +101,10 @@ impl SelectionOptions {
             ("api", self.api),
             ("outcome", self.outcome),
             ("finish_reason", self.finish_reason),
+            ("usage_source", self.usage_source),
+            ("cached_source", self.cached_source),
+            ("reasoning_source", self.reasoning_source),
+            ("timing_source", self.timing_source),
             ("cut_in_thought", self.cut_in_thought.iter().map(bool::to_string).collect()),
         ];
         let fields = fields
@@ -115,9 +131,10 @@ fn key_and_value(text: &str, prefix: &str) -> Result<(Key, String), String> {
 }
 
 #[derive(Clone, clap::Args)]
-pub struct ReportOptions {
+pub struct RowOptions {
     /// One row for each of these, separated by commas: model, served_model, tenant, user, session, client, instance,
-    /// api, outcome, finish_reason, cut_in_thought, tag:KEY, hour, day, week, month
+    /// api, outcome, finish_reason, cut_in_thought, usage_source, cached_source, reasoning_source, timing_source,
+    /// tag:KEY, hour, day, week, month
     #[arg(long, value_name = "KEYS", value_delimiter = ',', default_value = "model")]
     by: Vec<Key>,
     /// The order of the rows: name, or with the largest first, cost, tokens or any figure of the CSV
@@ -130,13 +147,22 @@ pub struct ReportOptions {
     /// Only the first N rows, and one for all the others
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
+    /// Only the rows whose name has this text, in any letter case, and one for all the others
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct ReportOptions {
+    #[command(flatten)]
+    pub(super) rows: RowOptions,
     /// Divide this fixed bill over the rows by their cost, or by their tokens if nothing is priced
     #[arg(long, value_name = "AMOUNT")]
     pub(super) split: Option<Bill>,
 }
 
-impl ReportOptions {
-    pub(super) fn grouping(&self, has_prices: bool) -> Grouping {
+impl RowOptions {
+    pub(crate) fn grouping(&self, has_prices: bool) -> Grouping {
         let mut keys = Vec::new();
         for key in &self.by {
             keys.extend((!keys.contains(key)).then(|| key.clone()));
@@ -146,18 +172,7 @@ impl ReportOptions {
             Some(_) if has_prices => Sort::Cost,
             Some(_) => Sort::Tokens,
         });
-        Grouping { keys, sort, reverse: self.reverse == Some(true), top: self.top.map(|top| top as usize) }
+        let search = self.search.as_ref().map(|text| Search::Containing(text.trim().to_lowercase()));
+        Grouping { keys, sort, reverse: self.reverse == Some(true), top: self.top.map(|top| top as usize), search }
     }
-}
-
-/// Reads options from a URL's query string, without the `?`: `by=user&finish_reason=length` is `--by user
-/// --finish-reason length`. An empty value, as a form sends it, is no value. An unknown name is an error.
-pub fn parse_query<Options: clap::Args>(query: &str) -> Result<Options, String> {
-    let command = Options::augment_args(clap::Command::new("query")).no_binary_name(true).disable_help_flag(true);
-    let pairs = form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty());
-    let words = pairs.map(|(name, value)| format!("--{}={value}", name.replace('_', "-")));
-    command.try_get_matches_from(words).and_then(|matches| Options::from_arg_matches(&matches)).map_err(|error| {
-        // The first paragraph names the cause, and the rest is about a command line.
-        error.to_string().split("\n\n").next().unwrap_or_default().trim().trim_start_matches("error: ").to_owned()
-    })
 }

@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 use std::str::FromStr;
 
 use jiff::Timestamp;
+use toktally_core::Record;
 
 use super::selection::Selection;
 use super::snapshot::Snapshot;
@@ -68,7 +69,10 @@ impl Snapshot {
             if order == Order::NewestFirst {
                 simultaneous.reverse();
             }
-            for stored in simultaneous {
+            for mut stored in simultaneous {
+                if self.only_tenant.is_some() {
+                    hide_cache_model(&mut stored.record);
+                }
                 if visit(stored)?.is_break() {
                     return Ok(());
                 }
@@ -76,10 +80,10 @@ impl Snapshot {
         }
     }
 
-    /// The time of the oldest record.
-    pub fn start(&self) -> Result<Option<Timestamp>> {
+    /// The time of the record that comes first in that order.
+    pub(crate) fn first_time(&self, order: Order) -> Result<Option<Timestamp>> {
         let mut start = None;
-        self.records(&Selection::default(), Order::OldestFirst, |stored| -> Result<_> {
+        self.records(&Selection::default(), order, |stored| -> Result<_> {
             start = Timestamp::from_microsecond(stored.time_us).ok();
             Ok(ControlFlow::Break(()))
         })?;
@@ -105,6 +109,11 @@ impl Snapshot {
         })?;
         Ok(page)
     }
+}
+
+/// The cache model's figures tell of other tenants' prompts, so a viewer's records have none.
+fn hide_cache_model(record: &mut Record) {
+    (record.reusable_tokens, record.lost_tokens, record.cache_curve, record.prefix) = (None, None, None, None);
 }
 
 impl fmt::Display for Cursor {

@@ -38,7 +38,7 @@ pub struct Split {
 impl Report {
     pub fn new(snapshot: &Snapshot, selection: Selection, options: &ReportOptions, pricing: &Pricing) -> Result<Self> {
         let has_prices = !pricing.is_empty();
-        let grouping = options.grouping(has_prices);
+        let grouping = options.rows.grouping(has_prices);
         let [Table { mut rows, others, other_groups, total }] = snapshot.tables(&selection, pricing, [&grouping])?;
         if other_groups > 0 {
             let label = Label { start_us: 0, text: Some(OTHERS.into()) };

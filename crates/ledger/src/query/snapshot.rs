@@ -19,7 +19,7 @@ pub struct Snapshot {
     /// Together they hold each record once.
     extents: Vec<Extent>,
     /// Set for a viewer. Every query goes through `select`, which applies it.
-    only_tenant: Option<Filter>,
+    pub(super) only_tenant: Option<Filter>,
     /// Whether a query is refused before it takes much memory.
     pub(super) is_bounded: bool,
 }

@@ -70,12 +70,16 @@ impl Ledger {
 
             let mut by_user = BTreeMap::<_, Totals>::new();
             for record in &wanted {
-                by_user.entry(record.user.clone()).or_default().count(record, settings.pricing().cost(record));
+                let totals = by_user.entry(record.user.clone()).or_default();
+                totals.count(record, settings.pricing().cost(record));
+                totals.ttft_ms.count(crate::histogram::bucket(record.ttft_ms.unwrap()));
             }
             let grouping = Grouping { keys: vec![Key::Field("user")], ..Grouping::default() };
             let [table] = snapshot.tables(&selection, settings.pricing(), [&grouping]).unwrap();
             let found: Vec<_> = table.rows.iter().map(|row| (&row.labels[0].text, sums(&row.totals))).collect();
             assert_eq!(found, Vec::from_iter(by_user.iter().map(|(user, totals)| (user, sums(totals)))));
+            let counts = BTreeMap::from_iter(snapshot.counts(&selection, &grouping.keys).unwrap().remove(0));
+            assert!(counts.into_iter().eq(by_user.into_iter().map(|(user, it)| (user, it[Sum::Requests] as u64))));
         }
     }
 }
@@ -91,7 +95,7 @@ fn record(number: usize, random: &mut fastrand::Rng) -> Record {
         "usage_source": random.choice(["engine", "estimate"]), "reasoning_source": random.choice(["token_ids", "tokenizer"]),
         "cached_source": random.choice(["engine", "model"]), "cached_missing": random.bool(),
         "outcome": random.choice(["completed", "aborted", "failed"]), "cut_in_thought": random.bool(),
-        "audio_seconds": random.f64() * 5.0,
+        "audio_seconds": random.f64() * 5.0, "ttft_ms": number * 7 % 900,
     });
     serde_json::from_value(record).unwrap()
 }
@@ -135,7 +139,7 @@ fn results_are_those_of_the_records_however_far_the_index_has_got() {
 fn a_top_n_has_the_largest_rows_even_if_they_come_late() {
     let (ledger, settings) = (Ledger::new(), Settings::from_json(PRICES).unwrap());
     for (sort, reverse) in [(Sort::Cost, false), (Sort::Cost, true), (Sort::Tokens, false)] {
-        let all = Grouping { keys: vec![Key::Field("user")], sort, reverse, top: None };
+        let all = Grouping { keys: vec![Key::Field("user")], sort, reverse, ..Grouping::default() };
         let top = Grouping { top: Some(3), ..all.clone() };
         let [mut all, top] = ledger.snapshot().tables(&Selection::default(), settings.pricing(), [&all, &top]).unwrap();
         let mut others = Totals::default();
@@ -144,6 +148,31 @@ fn a_top_n_has_the_largest_rows_even_if_they_come_late() {
         assert_eq!((rows(&top), sums(&top.others), sums(&top.total)), (rows(&all), sums(&others), sums(&all.total)));
         assert_eq!(top.other_groups, 28);
     }
+}
+
+#[test]
+fn a_top_n_by_any_plain_sum_has_the_largest_figures() {
+    let (ledger, settings) = (Ledger::new(), Settings::from_json(PRICES).unwrap());
+    for word in ["requests", "aborted", "failed", "prompt_tokens", "completion_tokens"] {
+        let all = Grouping { keys: vec![Key::Field("user")], sort: word.parse().unwrap(), ..Grouping::default() };
+        let top = Grouping { top: Some(12), ..all.clone() };
+        let tables = ledger.snapshot().tables(&Selection::default(), settings.pricing(), [&all, &top]).unwrap();
+        let [largest, found] =
+            tables.map(|it| Vec::from_iter(it.rows[..12].iter().map(|row| all.sort.value(&row.totals))));
+        assert!(all.sort.addend().is_some() && found == largest, "{word}");
+    }
+}
+
+#[test]
+fn a_search_keeps_the_rows_that_it_finds_and_leaves_the_total_as_it_was() {
+    let (ledger, settings) = (Ledger::new(), Settings::from_json(PRICES).unwrap());
+    let grouping = |query| parse_query::<RowOptions>(query).unwrap().grouping(true);
+    let [all, found] = ["by=user&sort=cost", "by=user&search=U2&top=10"].map(grouping);
+    let [mut all, found] = ledger.snapshot().tables(&Selection::default(), settings.pricing(), [&all, &found]).unwrap();
+    all.rows.retain(|row| row.labels[0].text.as_deref().is_some_and(|user| user.starts_with("u2")));
+    let rows = |rows: &[Row]| Vec::from_iter(rows.iter().map(|row| (row.labels.clone(), sums(&row.totals))));
+    assert_eq!((rows(&found.rows), sums(&found.total)), (rows(&all.rows[..10]), sums(&all.total)));
+    assert_eq!(found.other_groups, 21);
 }
 
 #[test]

@@ -61,6 +61,7 @@ pub struct Totals {
 
 impl Totals {
     /// Adds a record to the sums, but not to the histograms.
+    #[inline]
     pub fn count(&mut self, record: &Record, cost: Option<Money>) {
         let mut add = |sum: Sum, amount: u128| self.sums[sum as usize] += amount;
         let [prompt, output] =
@@ -117,6 +118,13 @@ impl Totals {
         self.sums.iter_mut().zip(other.sums).for_each(|(sum, more)| *sum += more);
         self.ttft_ms.add(&other.ttft_ms);
         self.tpot_ms.add(&other.tpot_ms);
+    }
+
+    /// `part` must have been counted in these totals.
+    pub(super) fn subtract(&mut self, part: &Self) {
+        self.sums.iter_mut().zip(part.sums).for_each(|(sum, less)| *sum -= less);
+        self.ttft_ms.subtract(&part.ttft_ms);
+        self.tpot_ms.subtract(&part.tpot_ms);
     }
 
     pub fn is_empty(&self) -> bool {

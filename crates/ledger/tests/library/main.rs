@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use toktally_core::Record;
+use toktally_ledger::api::Api;
+use toktally_ledger::dashboard::{Dashboard, Page};
 use toktally_ledger::{LedgerSettings, Outbox, Writer};
 
 fn scratch() -> (TempDir, PathBuf) {
@@ -42,4 +44,9 @@ fn ship(outbox: &mut Outbox, max: usize) -> Vec<String> {
     let batch = outbox.next_batch(max).unwrap();
     outbox.acknowledge(&batch).unwrap();
     batch.entries.into_iter().map(|entry| entry.record.id).collect()
+}
+
+fn usage_page(ledger: &Path, query: &str) -> toktally_ledger::Result<String> {
+    let api = Api { ledger, settings: &Default::default(), budgets: &Default::default(), tenant: None };
+    Ok(Dashboard::new(api, &Default::default()).render(Page::Usage, query)?.html)
 }

@@ -1,9 +1,8 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use toktally_ledger::dashboard;
 
-use crate::{record, scratch, writer};
+use crate::{record, scratch, usage_page, writer};
 
 #[derive(Parser)]
 enum Program {
@@ -22,7 +21,7 @@ fn a_damaged_index_is_named_and_can_be_rebuilt_from_the_records() {
         assert_eq!(toktally_ledger::run(command, |_| Ok(Default::default())).unwrap(), ExitCode::SUCCESS);
     };
     run("migrate");
-    let page = || dashboard::render(&path, &Default::default(), "since=2026-01&until=2026-12", None);
+    let page = || usage_page(&path, "since=2026-01&until=2026-12");
     let before = page().unwrap();
     rusqlite::Connection::open(&path).unwrap().execute_batch("UPDATE segment_columns SET codes = x'ff'").unwrap();
     assert!(page().unwrap_err().to_string().contains("toktally rebuild"));

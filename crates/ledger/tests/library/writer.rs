@@ -169,7 +169,7 @@ fn foreign_and_newer_files_are_refused_and_left_untouched() {
         for error in [
             Writer::open(&path, &LedgerSettings::default(), &[]).err(),
             Outbox::open(&path, "sink").err(),
-            toktally_ledger::dashboard::render(&path, &Default::default(), "", None).err(),
+            crate::usage_page(&path, "").err(),
         ] {
             assert!(error.as_ref().is_some_and(|error| error.to_string().contains(message)), "{error:?}");
         }

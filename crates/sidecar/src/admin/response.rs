@@ -4,12 +4,9 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::{self, HeaderName, HeaderValue};
 use http_body_util::Full;
+use toktally_ledger::dashboard::CONTENT_SECURITY_POLICY;
 
 pub(super) type Response = http::Response<Full<Bytes>>;
-
-/// The page has no script and loads nothing, so a name that escaped its quoting could still do nothing.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
-                                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// A request that cannot be answered. The API says so in JSON, and the other paths in plain text.
 pub(super) struct Problem(pub(super) StatusCode, pub(super) String);
@@ -46,7 +43,7 @@ pub(super) fn respond(status: StatusCode, content_type: &'static str, body: impl
     *response.status_mut() = status;
     let headers = [
         (header::CONTENT_TYPE, content_type),
-        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY.as_str()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
         (header::REFERRER_POLICY, "no-referrer"),

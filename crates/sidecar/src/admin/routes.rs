@@ -8,10 +8,11 @@ use http::request::Parts;
 use http::{Method, StatusCode, header};
 use tokio::sync::{Semaphore, oneshot, watch};
 use toktally_core::Settings;
+use toktally_ledger::Writer;
 use toktally_ledger::api::{self, Api, ApiError, Route};
 use toktally_ledger::budgets::Tracker;
+use toktally_ledger::dashboard::{Dashboard, Page, SidecarStatus};
 use toktally_ledger::fleet::Shippers;
-use toktally_ledger::{Writer, dashboard};
 
 use super::access::{Access, Caller};
 use super::response::{Problem, Response, respond, text};
@@ -19,8 +20,8 @@ use super::token::Token;
 use super::viewers::Viewers;
 use crate::metrics::{self, Health, Metrics};
 
-const PATHS: &str = "this is toktally's admin port: /, /health, /ready, /metrics, /api/report, /api/requests, \
-                     /api/budgets, /api/cache and /api/openapi.json";
+const PATHS: &str = "this is toktally's admin port: /, /requests, /cache, /budgets, /status, /health, /ready, /metrics, \
+                     /api/report, /api/requests, /api/budgets, /api/cache and /api/openapi.json";
 
 /// What the admin port shows.
 pub(crate) struct Admin {
@@ -31,6 +32,8 @@ pub(crate) struct Admin {
     pub(crate) viewers: watch::Receiver<Viewers>,
     pub(crate) token: Option<Token>,
     pub(crate) ledger: Option<Ledger>,
+    /// Gives the addresses and the state of the engine.
+    pub(crate) status: Box<dyn Fn() -> SidecarStatus + Send + Sync>,
 }
 
 #[derive(Clone)]
@@ -39,6 +42,13 @@ pub(crate) struct Ledger {
     pub(crate) writer: Arc<Writer>,
     pub(crate) shippers: Arc<Shippers>,
     pub(crate) budgets: Arc<Tracker>,
+}
+
+/// What reads the ledger.
+#[derive(Clone, Copy)]
+enum Target {
+    Api(Route),
+    Page(Page),
 }
 
 /// Shared by all connections, each of which calls `answer` for every request.
@@ -78,13 +88,13 @@ impl Routes {
             "/api/openapi.json" => Ok(caller.map(|_| respond(StatusCode::OK, "application/json", api::openapi()))?),
             _ => {
                 let route = Route::ALL.into_iter().find(|route| route.path() == path);
-                if route.is_none() && !path.is_empty() {
-                    return Err(Problem::new(StatusCode::NOT_FOUND, PATHS));
-                }
-                let caller = caller?;
+                // Without trimming, since a page's relative links would go astray after a slash.
+                let page = Page::ALL.into_iter().find(|page| page.path() == request.uri.path());
+                let target = route.map(Target::Api).or(page.map(Target::Page));
+                let (target, caller) = (target.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, PATHS))?, caller?);
                 let answer = move || {
                     lower_priority();
-                    route.map_or_else(|| self.page(&caller, &query), |route| self.api(route, &caller, &query))
+                    self.query(target, &caller, &query)
                 };
                 off_thread(queries, answer).await
             }
@@ -106,31 +116,36 @@ impl Routes {
         respond(StatusCode::OK, metrics::CONTENT_TYPE, self.admin.metrics.render(health))
     }
 
-    fn page(&self, caller: &Caller, query: &str) -> Result<Response, Problem> {
-        let settings = self.admin.settings.borrow().clone();
-        let page = dashboard::render(&self.ledger()?.path, settings.pricing(), query, caller.tenant());
-        Ok(respond(StatusCode::OK, "text/html; charset=utf-8", page.map_err(|error| unreadable(&error, caller))?))
-    }
-
-    fn api(&self, route: Route, caller: &Caller, query: &str) -> Result<Response, Problem> {
+    fn query(&self, target: Target, caller: &Caller, query: &str) -> Result<Response, Problem> {
         let (ledger, settings) = (self.ledger()?, self.admin.settings.borrow().clone());
         let budgets = ledger.budgets.budgets();
         let api = Api { ledger: &ledger.path, settings: &settings, budgets: &budgets, tenant: caller.tenant() };
-        let reply = api.answer(route, query).map_err(|error| match error {
-            ApiError::BadQuery(mistake) => Problem(StatusCode::BAD_REQUEST, mistake),
-            ApiError::AdminOnly => Problem::new(StatusCode::FORBIDDEN, "the cache report needs the admin token"),
-            ApiError::Ledger(error) => unreadable(&error, caller),
-        })?;
-        let mut response = respond(StatusCode::OK, reply.content_type, reply.body);
-        let link = reply.next_query.and_then(|query| format!("<?{query}>; rel=\"next\"").parse().ok());
-        response.headers_mut().extend(link.map(|link| (header::LINK, link)));
-        Ok(response)
+        let page = match target {
+            Target::Api(route) => return answer(&api, route, caller, query),
+            Target::Page(page) => page,
+        };
+        let sidecar =
+            SidecarStatus { ledger: ledger.writer.health(), sinks: ledger.shippers.health(), ..(self.admin.status)() };
+        let page = Dashboard::new(api, &sidecar).render(page, query).map_err(|error| unreadable(&error, caller))?;
+        Ok(respond(StatusCode::from_u16(page.status).unwrap_or_default(), "text/html; charset=utf-8", page.html))
     }
 
     fn ledger(&self) -> Result<&Ledger, Problem> {
         let message = "the dashboard and the API show the ledger, which is off (--ledger none)";
         self.admin.ledger.as_ref().ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, message))
     }
+}
+
+fn answer(api: &Api<'_>, route: Route, caller: &Caller, query: &str) -> Result<Response, Problem> {
+    let reply = api.answer(route, query).map_err(|error| match error {
+        ApiError::BadQuery(mistake) => Problem(StatusCode::BAD_REQUEST, mistake),
+        ApiError::AdminOnly => Problem::new(StatusCode::FORBIDDEN, "the cache report needs the admin token"),
+        ApiError::Ledger(error) => unreadable(&error, caller),
+    })?;
+    let mut response = respond(StatusCode::OK, reply.content_type, reply.body);
+    let link = reply.next_query.and_then(|query| format!("<?{query}>; rel=\"next\"").parse().ok());
+    response.headers_mut().extend(link.map(|link| (header::LINK, link)));
+    Ok(response)
 }
 
 /// A thread of its own, and not one of the pool's, because a thread's priority cannot be raised again.

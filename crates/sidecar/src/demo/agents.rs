@@ -30,7 +30,7 @@ pub(super) fn records() -> anyhow::Result<Vec<Record>> {
             "x-session-id" => Some(session_id.as_str().into()),
             _ => None,
         };
-        let started = now - Duration::from_secs(10 * (REQUESTS - number) as u64);
+        let started = now - Duration::from_secs(900 * (REQUESTS - number) as u64);
         let start = Start::new(Duration::ZERO, started, random.u128(..));
         let mut exchange = meter.begin(start, "POST", "/v1/chat/completions", header)?;
         cache::listen(&model, &mut exchange);

@@ -69,7 +69,7 @@ fn stay_up(engine: &Engine, folder: &Path) -> anyhow::Result<()> {
     let (ledger, config) = (folder.join("ledger.db"), folder.join("toktally.toml"));
     history::write(&ledger)?;
     add_agents(&ledger)?;
-    std::fs::write(&config, history::prices())?;
+    std::fs::write(&config, history::settings())?;
     let (ledger, config) = (ledger.to_string_lossy(), config.to_string_lossy());
     let flags =
         ["--ledger", &ledger, "--config", &config, "--records", "-", "--listen", ANY_PORT, "--admin-listen", ANY_PORT];
@@ -82,7 +82,7 @@ fn stay_up(engine: &Engine, folder: &Path) -> anyhow::Result<()> {
         "{}\nIt gives the same answer to every chat request.\n\n\
          Through toktally: http://{proxy}\n\
          The recording:    {}\n\
-         Dashboard:        http://{admin}/ (a week of synthetic history, and your own requests)\n\n\
+         Dashboard:        http://{admin}/ (two months of synthetic history, and your own requests)\n\n\
          curl -N http://{proxy}/v1/chat/completions -H 'content-type: application/json' -d '{body}'\n\n\
          toktally report --ledger {ledger} --config {config}\n\
          toktally cache --ledger {ledger} --model synthetic-agent --by client\n\n\

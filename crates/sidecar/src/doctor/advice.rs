@@ -2,14 +2,14 @@
 
 use toktally_core::Engine;
 
-pub(super) struct Advice {
+pub(crate) struct Advice {
     /// What toktally gets from this engine.
-    pub(super) summary: &'static str,
+    pub(crate) summary: &'static str,
     /// How to make it report cached tokens, or its own times, if it can.
-    pub(super) cache: Option<&'static str>,
-    pub(super) times: Option<&'static str>,
+    pub(crate) cache: Option<&'static str>,
+    pub(crate) times: Option<&'static str>,
     /// What to do when ids did not count a thought. `None` if the engine has no ids to give.
-    pub(super) ids: Option<&'static str>,
+    pub(crate) ids: Option<&'static str>,
     /// Whether its requests take `chat_template_kwargs`.
     pub(super) has_thinking_switch: bool,
 }
@@ -28,7 +28,7 @@ const GENERIC: Advice = Advice {
     has_thinking_switch: false,
 };
 
-pub(super) fn about(engine: Engine, version: Option<&str>) -> Advice {
+pub(crate) fn about(engine: Engine, version: Option<&str>) -> Advice {
     let minor = version.and_then(|version| version.strip_prefix("0.")?.split('.').next()?.parse::<u32>().ok());
     match engine {
         Engine::Vllm => Advice {

@@ -1,6 +1,6 @@
 //! `toktally doctor`: asks an engine what the sidecar would ask, and says what the accounting makes of the answers.
 
-mod advice;
+pub(crate) mod advice;
 mod diagnosis;
 mod engine;
 mod print;

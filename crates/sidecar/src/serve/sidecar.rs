@@ -13,7 +13,7 @@ use toktally_tokenizer::Tokenizer;
 use toktally_upstream::{Pool, Upstream};
 
 use super::admission::Admission;
-use super::discovery::{DiscoveryTask, EngineSnapshot, SharedMonitor};
+use super::discovery::{DiscoveryTask, EngineSnapshot, SharedMonitor, status};
 use super::listener::{self, Listener, WorkerHandle};
 use super::proxy::{Proxy, Shared};
 use super::reload;
@@ -150,7 +150,8 @@ impl Sidecar {
     }
 
     fn serve_admin(&self, socket: std::net::TcpListener, token: Option<admin::Token>) -> io::Result<()> {
-        let Shared { sinks, discovery, .. } = &*self.shared;
+        let Shared { sinks, discovery, upstream, .. } = &*self.shared;
+        let (monitor, listen, upstream) = (discovery.clone(), self.address, upstream.url.to_string());
         let admin = Admin {
             metrics: sinks.metrics.clone(),
             ready: discovery.ready.clone(),
@@ -158,6 +159,7 @@ impl Sidecar {
             viewers: sinks.viewers.subscribe(),
             token,
             ledger: sinks.ledger.clone(),
+            status: Box::new(move || status(&monitor, listen, &upstream)),
         };
         let _within = self.control.handle.enter();
         tokio::spawn(admin::serve(tokio::net::TcpListener::from_std(socket)?, admin));

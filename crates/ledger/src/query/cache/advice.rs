@@ -10,7 +10,7 @@ use crate::text::{count, percent};
 const MIN_GAIN: f64 = 0.01;
 
 /// The model's own error, and what follows from it.
-pub(super) fn check(total: &Totals) -> String {
+pub(crate) fn check(total: &Totals) -> String {
     let Some([net, absolute]) = total.errors() else {
         return "The model is unchecked: no modelled request has the engine's own cached count. \
                 vLLM gives one with --enable-prompt-tokens-details."
@@ -35,7 +35,7 @@ pub(super) fn check(total: &Totals) -> String {
     }
 }
 
-pub(super) fn advice(report: &CacheReport) -> Vec<String> {
+pub(crate) fn advice(report: &CacheReport) -> Vec<String> {
     let total = &report.total;
     if total.verdict() == Verdict::Off {
         return Vec::new();
@@ -45,6 +45,21 @@ pub(super) fn advice(report: &CacheReport) -> Vec<String> {
         Some(format!("Client {name} lost {tokens} tokens because {}", remedy(&loss.change)?))
     });
     clients.chain(on_routing(total)).chain(on_size(total).filter(|_| total.verdict() == Verdict::Agrees)).collect()
+}
+
+/// What the figures leave out.
+pub(crate) fn notes(report: &CacheReport) -> impl Iterator<Item = String> {
+    let total = &report.total;
+    let keys = if report.traces.keys > 1 { report.traces.keys as u64 } else { 0 };
+    let notes = [
+        ("Cached tokens that are the model's estimate", total.estimated_cached),
+        ("Unexplained tokens, which are missed or new in requests that the model did not see", total.unexplained),
+        ("Requests left out of the parts because they have no cached count", total.uncounted_requests),
+        ("Different keys in the traces, whose hashes never match (give every host the same cache.key)", keys),
+    ];
+    let lacks_size = total.traced_prompt > 0 && total.modelled_prompt == 0;
+    let size = lacks_size.then(|| "For the hit rate by size, give one replica's cache with --cache-tokens.".to_owned());
+    notes.into_iter().filter(|note| note.1 > 0).map(|(what, number)| format!("{what}: {}", count(number))).chain(size)
 }
 
 fn remedy(change: &str) -> Option<&'static str> {

@@ -1,6 +1,6 @@
 //! The report on the prefix cache: what was reused, what was missed, and why.
 
-mod advice;
+pub(crate) mod advice;
 mod data;
 mod losses;
 mod output;
@@ -8,5 +8,6 @@ mod report;
 mod terminal;
 mod traces;
 
+pub(crate) use losses::Loss;
 pub use output::CacheFormat;
 pub use report::{CacheOptions, CacheReport};

@@ -7,6 +7,7 @@ use toktally_core::CachedSource;
 use super::losses::{Loss, Losses};
 use super::traces::Traces;
 use crate::cache::{Curve, Sample, Totals};
+use crate::query::group_index::GroupIndex;
 use crate::query::key::{Key, Label};
 use crate::query::selection::Selection;
 use crate::query::snapshot::Snapshot;
@@ -33,11 +34,17 @@ pub struct CacheOptions {
 pub struct CacheReport {
     pub(super) selection: Selection,
     pub(super) keys: Vec<Key>,
-    pub(super) rows: BTreeMap<Vec<Label>, Totals>,
-    pub(super) total: Totals,
-    pub(super) clients: Vec<Loss>,
-    pub(super) sessions: Vec<Loss>,
+    pub(crate) rows: BTreeMap<Vec<Label>, Totals>,
+    pub(crate) total: Totals,
+    pub(crate) clients: Vec<Loss>,
+    pub(crate) sessions: Vec<Loss>,
     pub(super) traces: Traces,
+}
+
+impl CacheOptions {
+    pub(crate) fn by(key: Key, top: usize) -> Self {
+        Self { by: vec![key], top, cache_tokens: None }
+    }
 }
 
 impl CacheReport {
@@ -47,73 +54,55 @@ impl CacheReport {
             keys.extend((!keys.contains(key)).then(|| key.clone()));
         }
         let traces = Traces::replay(snapshot, &selection, options.cache_tokens)?;
-        let (rows, total, clients, sessions) = Default::default();
-        let mut report = Self { selection, keys, rows, total, clients, sessions, traces };
-        let mut losses = [Losses::default(), Losses::default()];
-        for extent in snapshot.candidates(&report.selection)? {
-            if let Some((segment, rows)) = snapshot.select(&report.selection, extent)? {
-                report.add_rows(&segment, &rows, &mut losses)?;
-            }
-            if snapshot.is_bounded && report.rows.len() > MAX_BOUNDED_ROWS {
+        let (mut index, mut by_group) = (GroupIndex::new(&keys, &selection.zone), Vec::new());
+        let mut losses = ["client", "session"].map(|field| Losses::by(field, &selection.zone));
+        for extent in snapshot.candidates(&selection)? {
+            let Some((segment, mut rows)) = snapshot.select(&selection, extent)? else { continue };
+            let prompt = segment.column("prompt_tokens")?;
+            rows.retain(|&row| prompt.number(row).is_some());
+            let groups = index.assign(&segment, &rows)?;
+            if snapshot.is_bounded && index.len() > MAX_BOUNDED_ROWS {
                 return Err(Error::TooManyRows);
             }
-        }
-        [report.clients, report.sessions] = losses.map(|losses| losses.top(options.top));
-        Ok(report)
-    }
+            by_group.resize_with(index.len(), Totals::default);
+            let sample = samples(&segment, &traces)?;
+            rows.iter().zip(groups).for_each(|(&row, group)| by_group[group].count(&sample(row)));
 
-    fn add_rows(&mut self, segment: &Segment<'_>, rows: &[usize], losses: &mut [Losses; 2]) -> Result<()> {
-        let number = |name| segment.column(name);
-        let (prompt, cached) = (number("prompt_tokens")?, number("cached_tokens")?);
-        let (reusable, lost, seq) = (number("reusable_tokens")?, number("lost_tokens")?, segment.seqs()?);
-        let (source, curve) = (text(segment, "cached_source")?, text(segment, "cache_curve")?);
-        let (change, losers) = (text(segment, "prompt_change")?, [text(segment, "client")?, text(segment, "session")?]);
-        let names = self.keys.iter().map(|key| key.names(segment)).collect::<Result<Vec<_>>>()?;
-        let (time_us, zone) = (segment.times_us()?, &self.selection.zone);
-        // Each key's label stays until a row has another, since naming a period is slow.
-        let mut labels = vec![Label::default(); self.keys.len()];
-        let mut periods = vec![0..0; self.keys.len()];
-        for &row in rows {
-            let Some(prompt) = prompt.number(row) else { continue };
-            let mut sample = Sample {
-                prompt,
-                cached: cached.number(row),
-                measured: cached.number(row).filter(|_| source(row) != Some(CachedSource::Model.as_str())),
-                reusable: reusable.number(row),
-                lost: lost.number(row).unwrap_or(0),
-                curve: curve(row).and_then(Curve::parse),
-                traced: None,
-            };
-            self.traces.complete(segment.extent.table, seq(row), &mut sample);
-            for (place, key) in self.keys.iter().enumerate() {
-                if let Some(names) = &names[place] {
-                    labels[place].text = names.by_code[names.column.codes[row] as usize].as_deref().map(str::to_owned);
-                } else if let Key::Period(period) = key
-                    && !periods[place].contains(&time_us(row))
-                {
-                    periods[place] = period.around(time_us(row), zone);
-                    labels[place] =
-                        Label { start_us: periods[place].start, text: period.label(periods[place].start, zone) };
-                }
-            }
-            match self.rows.get_mut(&labels) {
-                Some(totals) => totals.count(&sample),
-                None => self.rows.entry(labels.clone()).or_default().count(&sample),
-            }
-            self.total.count(&sample);
-            if let Some(change) = change(row).filter(|_| sample.lost > 0) {
-                losses.iter_mut().zip(&losers).for_each(|(losses, name)| losses.count(name(row), change, sample.lost));
+            let (lost, change) = (segment.column("lost_tokens")?, segment.column("prompt_change")?);
+            rows.retain(|&row| lost.number(row) > Some(0) && change.number(row).is_some());
+            if !rows.is_empty() {
+                losses.iter_mut().try_for_each(|losses| losses.count(&segment, &rows))?;
             }
         }
-        Ok(())
+        let mut total = Totals::default();
+        by_group.iter().for_each(|totals| total.add(totals));
+        let rows = by_group.into_iter().enumerate().map(|(group, totals)| (index.labels(group), totals)).collect();
+        let [clients, sessions] = losses.map(|losses| losses.top(options.top));
+        Ok(Self { selection, keys, rows, total, clients, sessions, traces })
     }
 }
 
-/// Gives a row's value in a column of names.
-type Text<'a> = Box<dyn Fn(usize) -> Option<&'a str> + 'a>;
-
-fn text<'a>(segment: &'a Segment<'_>, name: &'static str) -> Result<Text<'a>> {
-    let column = segment.column(name)?;
-    let by_code = Vec::from_iter(column.names());
-    Ok(Box::new(move |row| by_code[column.codes[row] as usize]))
+/// Gives what a row says about the cache.
+fn samples<'a>(segment: &'a Segment<'_>, traces: &'a Traces) -> Result<impl Fn(usize) -> Sample + 'a> {
+    let column = |name| segment.column(name);
+    let (prompt, cached, source) = (column("prompt_tokens")?, column("cached_tokens")?, column("cached_source")?);
+    let (reusable, lost, curve) = (column("reusable_tokens")?, column("lost_tokens")?, column("cache_curve")?);
+    let is_modelled = Vec::from_iter(source.names().map(|name| name == Some(CachedSource::Model.as_str())));
+    let curves = Vec::from_iter(curve.names().map(|text| Curve::parse(text?)));
+    let seq = if traces.instances > 0 { Some(segment.seqs()?) } else { None };
+    Ok(move |row: usize| {
+        let mut sample = Sample {
+            prompt: prompt.number(row).unwrap_or(0),
+            cached: cached.number(row),
+            measured: cached.number(row).filter(|_| !is_modelled[source.codes[row] as usize]),
+            reusable: reusable.number(row),
+            lost: lost.number(row).unwrap_or(0),
+            curve: curves[curve.codes[row] as usize],
+            traced: None,
+        };
+        if let Some(seq) = &seq {
+            traces.complete(segment.extent.table, seq(row), &mut sample);
+        }
+        sample
+    })
 }

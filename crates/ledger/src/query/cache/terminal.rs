@@ -25,7 +25,7 @@ pub(super) fn render(report: &CacheReport) -> String {
     }
     let advice = Vec::from_iter(advice::advice(report).iter().map(|line| format!("- {}", printable(line))));
     sections.extend((!advice.is_empty()).then(|| format!("What to do\n{}", advice.join("\n"))));
-    sections.extend(notes(report));
+    sections.extend(advice::notes(report));
     sections.join("\n\n") + "\n"
 }
 
@@ -67,20 +67,6 @@ fn losses(key: &str, losses: &[Loss]) -> Option<String> {
     };
     let header = [key, "changes", "requests", "lost"].map(str::to_owned).into();
     (!losses.is_empty()).then(|| table(&format!("The {key}s that lose the most"), header, 2, losses.iter().map(row)))
-}
-
-fn notes(report: &CacheReport) -> impl Iterator<Item = String> {
-    let total = &report.total;
-    let keys = if report.traces.keys > 1 { report.traces.keys as u64 } else { 0 };
-    let notes = [
-        ("Cached tokens that are the model's estimate", total.estimated_cached),
-        ("Unexplained tokens, which are missed or new in requests that the model did not see", total.unexplained),
-        ("Requests left out of the parts because they have no cached count", total.uncounted_requests),
-        ("Different keys in the traces, whose hashes never match (give every host the same cache.key)", keys),
-    ];
-    let lacks_size = total.traced_prompt > 0 && total.modelled_prompt == 0;
-    let size = lacks_size.then(|| "For the hit rate by size, give one replica's cache with --cache-tokens.".to_owned());
-    notes.into_iter().filter(|note| note.1 > 0).map(|(what, number)| format!("{what}: {}", count(number))).chain(size)
 }
 
 /// A table with a row for each of the report's, and one for the total.

@@ -33,6 +33,9 @@ impl Traces {
             let Some((segment, mut rows)) = snapshot.select(&in_range, extent)? else { continue };
             let prefix = segment.column("prefix")?;
             rows.retain(|&row| prefix.number(row).is_some());
+            if rows.is_empty() {
+                continue;
+            }
             let (time_us, seq, instance) = (segment.times_us()?, segment.seqs()?, segment.column("instance")?);
             let names = Vec::from_iter(instance.names());
             instances.extend(rows.iter().map(|&row| names[instance.codes[row] as usize].map(str::to_owned)));

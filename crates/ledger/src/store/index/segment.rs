@@ -37,7 +37,7 @@ enum Encoding {
 
 /// The fields that queries filter by, group by or add up. A new one needs only its line here: it reads as null in the
 /// segments that were built without it, as it does in their records.
-const COLUMNS: [(&str, Encoding); 30] = [
+const COLUMNS: [(&str, Encoding); 31] = [
     ("seq", Encoding::Seq),
     ("time_us", Encoding::Time),
     ("model", Encoding::Claim),
@@ -54,6 +54,7 @@ const COLUMNS: [(&str, Encoding); 30] = [
     ("usage_source", Encoding::Name),
     ("reasoning_source", Encoding::Name),
     ("cached_source", Encoding::Name),
+    ("timing_source", Encoding::Name),
     ("cut_in_thought", Encoding::Flag),
     ("cached_missing", Encoding::Integer),
     ("prompt_tokens", Encoding::Integer),

@@ -5,8 +5,10 @@
 mod counter;
 mod shared;
 mod snapshot;
+mod status;
 mod task;
 
 pub(super) use self::shared::SharedMonitor;
 pub(super) use self::snapshot::EngineSnapshot;
+pub(super) use self::status::status;
 pub(super) use self::task::DiscoveryTask;
