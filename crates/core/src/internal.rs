@@ -45,11 +45,10 @@ pub struct Summary {
 pub struct Summarizer {
     dialect: &'static Dialect,
     document: Document,
-    template: Template,
-    /// What every event that fits the template says.
-    as_template: Summary,
-    /// The template's output, which nobody needs.
-    copy: Vec<u8>,
+    /// The last token event without figures, and what every event that fits it says.
+    template: Option<(Template, Summary)>,
+    /// The ids that the template reads, which nobody needs.
+    ids: Vec<u32>,
 }
 
 impl Summarizer {
@@ -57,18 +56,23 @@ impl Summarizer {
     pub fn new(api: Api) -> Self {
         let dialect = dialect::all().find(|dialect| dialect.api == api).unwrap_or(&dialect::UNKNOWN);
         let document = Document::new(dialect, dialect.in_event, NodeSet::default());
-        Self { dialect, document, template: Template::default(), as_template: Summary::default(), copy: Vec::new() }
+        Self { dialect, document, template: None, ids: Vec::new() }
     }
 
     /// Reads one event's data, or the body.
     pub fn read(&mut self, json: &[u8]) -> Summary {
-        self.copy.clear();
-        if self.template.pass(json, &mut (), &mut self.copy) == Some(json.len()) {
-            return self.as_template.clone();
+        if let Some((template, summary)) = &mut self.template
+            && template.fit(json, &mut self.ids, true).is_some_and(|event| event.len() == json.len())
+        {
+            return summary.clone();
         }
         let summary = self.read_in_full(json);
-        if summary.token && !summary.terminal && summary.error.is_none() && self.template.learn(&self.document) {
-            self.as_template = summary.clone();
+        let is_plain =
+            summary.token && !summary.terminal && summary.error.is_none() && !self.document.facts.has_figures;
+        if is_plain && Template::can_learn(&self.document, false) {
+            let (template, as_template) = self.template.get_or_insert_default();
+            template.learn(&self.document, false);
+            as_template.clone_from(&summary);
         }
         summary
     }

@@ -14,7 +14,7 @@ pub(crate) enum Piece {
 }
 
 /// Splits a stream into [`Piece`]s, the same way wherever the stream is cut. It holds no bytes.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Framer {
     state: State,
     /// Whether the last line ended in CRLF, so that a blank line's CR will have an LF as well.
@@ -26,7 +26,7 @@ enum State {
     #[default]
     LineStart,
     /// This many bytes of `data:` have matched.
-    Name(usize),
+    Name(u8),
     AfterColon,
     Data,
     Other,
@@ -60,7 +60,7 @@ impl Framer {
             // The bytes of a byte-order mark.
             (State::Name(0), 0xEF | 0xBB | 0xBF) => (1, Piece::Frame, State::Name(0)),
             (State::Name(4), b':') => (1, Piece::Frame, State::AfterColon),
-            (State::Name(matched), _) if DATA.get(matched) == Some(&byte) => {
+            (State::Name(matched), _) if DATA.get(usize::from(matched)) == Some(&byte) => {
                 (1, Piece::Frame, State::Name(matched + 1))
             }
             (State::Name(_), _) => (0, Piece::Frame, State::Other),

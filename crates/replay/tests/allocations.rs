@@ -4,7 +4,7 @@
 mod workload;
 
 use toktally_core::Meter;
-use workload::{CHAT, EVENTS, Host, STREAM_REQUEST};
+use workload::{CHAT, EVENTS, Host, KINDS, STREAM_REQUEST};
 
 /// Allocations over 800 events of the thought and 800 of the answer. The first few of each size the buffers.
 fn allocations(meter: &Meter, piece: usize) -> u64 {
@@ -28,6 +28,16 @@ fn a_token_event_allocates_nothing_on_either_path_whole_or_cut() {
         for piece in [usize::MAX, 37] {
             assert_eq!(allocations(&meter, piece), 0, "on the {path} path, in pieces of {piece}");
         }
+    }
+}
+
+#[test]
+fn no_kind_of_event_allocates_once_it_has_repeated() {
+    for kind in KINDS {
+        let (events, mut host) = (kind.events(300), kind.open(&kind.meter()));
+        // The first round sizes the buffers.
+        kind.read(&events, &mut host);
+        assert_eq!(allocation_counter::measure(|| kind.read(&events, &mut host)).count_total, 0, "{}", kind.name);
     }
 }
 

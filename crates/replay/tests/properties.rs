@@ -65,6 +65,11 @@ fn an_exchange_changes_only_our_fields_and_hides_our_ids_on_both_paths_at_any_cu
 }
 
 #[test]
+fn the_fast_path_gives_what_the_general_path_does_when_events_repeat_with_other_values() {
+    holds(fuzzing::FAST_PATH, 1000);
+}
+
+#[test]
 fn the_http_client_reads_a_response_the_same_at_any_cut() {
     holds(fuzzing::HTTP_CLIENT, 3000);
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::node::{Node, NodeSet};
+use super::node::Node;
 use crate::json::{Kind, Scalar, Span};
 
 /// Room for the named values of a usual event or body, so that their list is allocated once.
@@ -21,9 +21,9 @@ pub(crate) struct FieldSpan {
 }
 
 /// The short values of one document. Its reader adds each as it ends; the dialect, the figures and the edits read them.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
-    /// The last value of each node, in the order in which they ended.
+    /// The last value of each node. The one that ended last comes last.
     pub(crate) fields: Vec<FieldSpan>,
     /// The text of the last `Label`.
     pub(crate) label: Vec<u8>,
@@ -34,8 +34,33 @@ pub(crate) struct Facts {
     pub(crate) has_answer: bool,
     /// A node came more than once, so `fields` does not have all of its values.
     pub(crate) repeats: bool,
-    /// The nodes in `fields`. Most nodes that are asked for are not there, and this saves searching for them.
-    present: NodeSet,
+    /// Whether any of the engine's figures is there and not null.
+    pub(crate) has_figures: bool,
+    places: Places,
+}
+
+/// For each node, its place in `fields`, or a number past their end.
+#[derive(Clone, Debug)]
+struct Places([u8; Node::COUNT]);
+
+impl Default for Places {
+    fn default() -> Self {
+        Self([u8::MAX; Node::COUNT])
+    }
+}
+
+impl Places {
+    #[inline(always)]
+    fn of(&self, node: Node) -> usize {
+        self.0.get(node as usize).map_or(usize::MAX, |place| usize::from(*place))
+    }
+
+    #[inline(always)]
+    fn set(&mut self, node: Node, place: usize) {
+        if let Some(slot) = self.0.get_mut(node as usize) {
+            *slot = place as u8;
+        }
+    }
 }
 
 impl Facts {
@@ -49,18 +74,35 @@ impl Facts {
         };
     }
 
+    #[inline(always)]
     pub(crate) fn add(&mut self, mut field: FieldSpan) {
-        if field.node.is_summed() {
-            let counts = [self.count(field.node), field.scalar.and_then(Scalar::count)].into_iter().flatten();
-            field.scalar = counts.reduce(u64::saturating_add).map(|sum| Scalar::Number(sum as f64)).or(field.scalar);
+        if self.field(field.node).is_some() || self.fields.capacity() == 0 {
+            field.scalar = self.make_room(field.node, field.scalar);
         }
+        self.has_figures |= field.node.is_figure() && field.scalar != Some(Scalar::Null);
+        self.places.set(field.node, self.fields.len());
+        self.fields.push(field);
+    }
+
+    /// Takes out a node's earlier value, and gives the one that it has with `scalar` as its latest.
+    fn make_room(&mut self, node: Node, scalar: Option<Scalar>) -> Option<Scalar> {
         self.fields.reserve(USUAL_FIELDS.saturating_sub(self.fields.len()));
-        if let Some(earlier) = self.place(field.node) {
-            self.fields.remove(earlier);
+        let (place, earlier) = (self.places.of(node), self.count(node).filter(|_| node.is_summed()));
+        if let Some(last) = self.fields.last().filter(|_| place < self.fields.len()) {
+            self.places.set(last.node, place);
+            self.fields.swap_remove(place);
             self.repeats = true;
         }
-        self.present.insert(field.node);
-        self.fields.push(field);
+        let sum = earlier.map(|earlier| earlier.saturating_add(scalar.and_then(Scalar::count).unwrap_or(0)));
+        sum.map(|sum| Scalar::Number(sum as f64)).or(scalar)
+    }
+
+    /// Gives a node that is there another value.
+    #[inline]
+    pub(crate) fn set(&mut self, node: Node, scalar: Scalar) {
+        if let Some(field) = self.fields.get_mut(self.places.of(node)) {
+            field.scalar = Some(scalar);
+        }
     }
 
     /// Forgets the counts that came in a `ChoiceUsage` or a `VendorUsage`, since the document has a usage of its own.
@@ -68,6 +110,8 @@ impl Facts {
         for other in [Node::ChoiceUsage, Node::VendorUsage] {
             if let Some(usage) = self.span(other) {
                 self.fields.retain(|field| !(usage.start..usage.end).contains(&field.span.start));
+                (self.places, self.repeats) = (Places::default(), true);
+                self.fields.iter().enumerate().for_each(|(place, field)| self.places.set(field.node, place));
             }
         }
     }
@@ -79,12 +123,9 @@ impl Facts {
         }
     }
 
+    #[inline]
     pub(crate) fn field(&self, node: Node) -> Option<&FieldSpan> {
-        self.fields.get(self.place(node)?)
-    }
-
-    fn place(&self, node: Node) -> Option<usize> {
-        self.present.contains(node).then(|| self.fields.iter().position(|field| field.node == node))?
+        self.fields.get(self.places.of(node))
     }
 
     pub(crate) fn span(&self, node: Node) -> Option<Span> {

@@ -18,8 +18,6 @@ pub(crate) enum Node {
     Fingerprint,
     Error,
     ErrorCode,
-    /// The number of an event in its stream.
-    Sequence,
     /// llama.cpp's report on a prompt that it is still reading.
     Progress,
     /// `prompt_text`, which vLLM sends only after 0.16.
@@ -74,6 +72,7 @@ pub(crate) enum Node {
     OutputMessages,
     OutputMessage,
 
+    // The nodes from here on are the engine's figures: see `is_figure`.
     Usage,
     /// A usage in a `Choice` or a `Vendor`. It is read if the document has no `Usage`, and is never edited.
     ChoiceUsage,
@@ -130,6 +129,13 @@ pub(crate) enum Node {
 }
 
 impl Node {
+    pub(crate) const COUNT: usize = Self::SummedReasoning as usize + 1;
+
+    /// Whether it is a count or a time, or holds such.
+    pub(crate) fn is_figure(self) -> bool {
+        self as u8 >= Self::Usage as u8
+    }
+
     /// Whether a string in this place is read as the number that it spells.
     pub(crate) fn is_number(self) -> bool {
         self as u8 >= Self::PromptTokens as u8

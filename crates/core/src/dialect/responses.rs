@@ -86,7 +86,6 @@ fn in_event(parent: Node, key: &[u8]) -> Option<Node> {
         (Node::Root, b"response") => Some(Node::Envelope),
         (Node::Root, b"delta") => Some(Node::Answer),
         (Node::Root, b"item") => Some(Node::OutputItem),
-        (Node::Root, b"sequence_number") => Some(Node::Sequence),
         _ => in_response(parent, key),
     }
 }

@@ -30,6 +30,15 @@ impl Edits {
         self.text.clear();
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    /// Moves the edits to another document, in which each stretch is at `moved(stretch)`.
+    pub(crate) fn relocate(&mut self, moved: impl Fn(&Range<u64>) -> Range<u64>) {
+        self.list.iter_mut().for_each(|(range, _)| *range = moved(range));
+    }
+
     pub(crate) fn remove(&mut self, range: Range<u64>) {
         self.push(range, |_| {});
     }
@@ -51,7 +60,8 @@ impl Edits {
         self.set_with(object, key, value, |text| text.extend_from_slice(json));
     }
 
-    fn set_with(&mut self, object: Span, key: &str, value: Option<Span>, write: impl FnOnce(&mut Vec<u8>)) {
+    /// [`Edits::set`] with a value that `write` appends.
+    pub(crate) fn set_with(&mut self, object: Span, key: &str, value: Option<Span>, write: impl FnOnce(&mut Vec<u8>)) {
         if let Some(value) = value {
             return self.push(value.start..value.end, write);
         }

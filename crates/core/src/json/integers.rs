@@ -1,19 +1,21 @@
 //! Small integers and long lists of them. Token ids are most of the bytes that accounting adds to a response.
 
-/// One in each byte of a word.
-pub(super) const ONES: u64 = u64::from_le_bytes([1; 8]);
-/// How many bytes of a list are checked at a time.
-const BLOCK_BYTES: usize = 32;
+use wide::{i8x16, u8x64};
 
-/// Reads an integer of at most nine digits from the start of `input`, and gives what follows it.
+use super::{byte_at, bytes_at};
+
+/// One in each byte of a word.
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+/// How many bytes of a list are checked at a time.
+const BLOCK_BYTES: usize = 128;
+
+/// Reads an integer of at most nine digits, and gives the place after it.
 #[inline(always)]
-pub(crate) fn integer(input: &[u8]) -> Option<(u32, &[u8])> {
-    let Some(word @ [b'1'..=b'9', ..]) = input.first_chunk::<8>() else { return digit_by_digit(input) };
-    // A digit's byte becomes its value. Any other byte gets its top bit set, now or on adding what takes 10 to 128.
-    let values = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'0'));
-    let others = (values | values.wrapping_add(ONES * (128 - 10))) & (ONES * 128);
+pub(crate) fn integer(input: &[u8], at: usize) -> Option<(u32, usize)> {
+    let Some(word @ [b'1'..=b'9', ..]) = bytes_at::<8>(input, at) else { return digit_by_digit(input, at) };
+    let (values, others) = digit_values(word);
     if others == 0 {
-        return digit_by_digit(input);
+        return digit_by_digit(input, at);
     }
     let length = others.trailing_zeros() / 8;
     // With zeros put in front to make eight digits, neighbours join into numbers of two, four and eight digits.
@@ -21,36 +23,70 @@ pub(crate) fn integer(input: &[u8]) -> Option<(u32, &[u8])> {
     let pairs = (digits * 10 + (digits >> 8)) & 0x00FF_00FF_00FF_00FF;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
     let value = fours.wrapping_mul(10_000).wrapping_add(fours >> 32) as u32;
-    Some((value, input.get(length as usize..)?))
+    Some((value, at + length as usize))
 }
 
-fn digit_by_digit(input: &[u8]) -> Option<(u32, &[u8])> {
-    let (mut value, mut rest) = match input {
-        [b'0', rest @ ..] => return Some((0, rest)),
-        [digit @ b'1'..=b'9', rest @ ..] => (u32::from(digit - b'0'), rest),
-        _ => return None,
-    };
-    while let [digit @ b'0'..=b'9', after @ ..] = rest {
+/// The place after the digits at `at`, if there are any, and else `at`.
+#[inline(always)]
+pub(super) fn after_digits(input: &[u8], mut at: usize) -> usize {
+    while let Some(word) = bytes_at(input, at) {
+        match digit_values(word) {
+            (_, 0) => at += word.len(),
+            (_, others) => return at + others.trailing_zeros() as usize / 8,
+        }
+    }
+    while byte_at(input, at).is_ascii_digit() {
+        at += 1;
+    }
+    at
+}
+
+/// Eight bytes with each digit as its value, and a mask whose lowest bit is in the first byte that is no digit.
+#[inline(always)]
+fn digit_values(word: &[u8; 8]) -> (u64, u64) {
+    let values = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'0'));
+    // Any other byte has its top bit set, now or on adding what takes 10 to 128.
+    (values, (values | values.wrapping_add(ONES * (128 - 10))) & (ONES * 128))
+}
+
+#[inline]
+fn digit_by_digit(input: &[u8], start: usize) -> Option<(u32, usize)> {
+    if byte_at(input, start) == b'0' {
+        return Some((0, start + 1));
+    }
+    let (mut value, mut at) = (0, start);
+    while let digit @ b'0'..=b'9' = byte_at(input, at) {
         if value >= 100_000_000 {
             return None;
         }
-        value = value * 10 + u32::from(digit - b'0');
-        rest = after;
+        (value, at) = (value * 10 + u32::from(digit - b'0'), at + 1);
     }
-    Some((value, rest))
+    (at > start).then_some((value, at))
 }
 
-/// Reads the run of `,123` at the start of `input` into `list`, and gives its length. An integer that the end of
-/// `input` may have cut is left unread.
-pub(crate) fn read_run(input: &[u8], list: &mut Vec<u32>) -> usize {
-    let mut rest = input;
-    while let [b',', b' ', next @ ..] | [b',', next @ ..] = rest
-        && let Some((id, after @ [b',' | b']', ..])) = integer(next)
+/// Reads the list of integers at `at` into `list`, and gives the place after it.
+#[inline(always)]
+pub(crate) fn read_list(input: &[u8], at: usize, list: &mut Vec<u32>) -> Option<usize> {
+    let mut at = (byte_at(input, at) == b'[').then_some(at + 1)?;
+    if let Some((first, end)) = integer(input, at) {
+        list.push(first);
+        at = if byte_at(input, end) == b',' { read_run(input, end, list) } else { end };
+    }
+    (byte_at(input, at) == b']').then_some(at + 1)
+}
+
+/// Reads the run of `,123` at `at` into `list`, and gives the place after it. An integer that the end of `input` may
+/// have cut is left unread.
+#[inline(never)]
+pub(crate) fn read_run(input: &[u8], mut at: usize, list: &mut Vec<u32>) -> usize {
+    while byte_at(input, at) == b','
+        && let Some((id, end)) = integer(input, at + 1 + usize::from(byte_at(input, at + 1) == b' '))
+        && matches!(byte_at(input, end), b',' | b']')
     {
         list.push(id);
-        rest = after;
+        at = end;
     }
-    input.len() - rest.len()
+    at
 }
 
 /// Passes over the start of a run of `,123` without reading it, and gives its length and its number of integers.
@@ -59,8 +95,6 @@ pub(crate) fn skip_run(input: &[u8], spared: usize) -> (usize, u64) {
     if input.first() != Some(&b',') {
         return (0, 0);
     }
-    // The filter is built for size, and the compiler then uses no vector instructions of its own accord.
-    let commas_in_block = if cfg!(target_family = "wasm") { commas_by_words } else { commas_by_bytes };
     let (mut checked, mut commas) = (0, 0);
     while let Some(count) = input.get(checked..).and_then(<[u8]>::first_chunk).and_then(commas_in_block) {
         checked += BLOCK_BYTES;
@@ -73,36 +107,45 @@ pub(crate) fn skip_run(input: &[u8], spared: usize) -> (usize, u64) {
 }
 
 /// `None` unless the block is all digits and commas, with no empty element and no leading zero. It comes with the
-/// two bytes that follow it. Nothing here branches, so that the compiler can use vector instructions.
-fn commas_by_bytes(block: &[u8; BLOCK_BYTES + 2]) -> Option<u8> {
+/// two bytes that follow it.
+#[inline]
+fn commas_in_block(block: &[u8; BLOCK_BYTES + 2]) -> Option<u8> {
+    let all = |byte: u8| i8x16::splat(byte.cast_signed());
+    let vector = |bytes: &[u8; 16]| wide::u8x16::from_array(*bytes).cast_signed();
     let ([bytes @ .., _, _], [_, nexts @ .., _], [_, _, thirds @ ..]) = (block, block, block);
-    let (mut faults, mut commas) = (0, 0);
-    for ((&byte, &next), &third) in bytes.iter().zip(nexts).zip(thirds) {
-        let is_comma = byte == b',';
-        let starts_badly = (next == b',') | ((next == b'0') & third.is_ascii_digit());
-        faults |= u8::from((is_comma & starts_badly) | !(is_comma | byte.is_ascii_digit()));
-        commas += u8::from(is_comma);
+    // A comparison gives -1 in each lane of which it is true.
+    let (mut faults, mut commas) = (i8x16::ZERO, i8x16::ZERO);
+    for ((byte, next), third) in bytes.as_chunks().0.iter().zip(nexts.as_chunks().0).zip(thirds.as_chunks().0) {
+        let (byte, next, third) = (vector(byte), vector(next), vector(third));
+        let is_comma = byte.simd_eq(all(b','));
+        // The addition makes the digits the ten lowest values.
+        let is_no_digit = (byte + all(128 - b'0')).simd_gt(all(128 + 9));
+        let starts_badly = next.simd_eq(all(b',')) | (next.simd_eq(all(b'0')) & third.simd_gt(all(b',')));
+        faults |= (is_comma & starts_badly) | (is_comma ^ is_no_digit);
+        commas -= is_comma;
     }
-    (faults == 0).then_some(commas)
+    (faults.to_bitmask() == 0).then(|| commas.reduce_add().cast_unsigned())
 }
 
-/// The same, eight bytes at a time. Each mask has the top bit set in the bytes that it is true of.
-fn commas_by_words(block: &[u8; BLOCK_BYTES + 2]) -> Option<u8> {
-    const TOPS: u64 = ONES * 128;
-    let within = |word: u64, first: u8, count: u64| {
-        let offsets = word ^ (ONES * u64::from(first));
-        !(((offsets & !TOPS) + ONES * (128 - count)) | offsets) & TOPS
-    };
-    let (mut faults, mut commas) = (0, 0);
-    for at in (0..BLOCK_BYTES).step_by(8) {
-        let word = |ahead: usize| block.get(at + ahead..)?.first_chunk().copied().map(u64::from_le_bytes);
-        let (bytes, nexts, thirds) = (word(0)?, word(1)?, word(2)?);
-        let is_comma = within(bytes, b',', 1);
-        let starts_badly = within(nexts, b',', 1) | (within(nexts, b'0', 1) & within(thirds, b'0', 10));
-        faults |= (is_comma & starts_badly) | (TOPS ^ (is_comma | within(bytes, b'0', 10)));
-        commas += is_comma.count_ones() as u8;
+/// The length and the number of the first integers in a run of `,123`, up to `wanted` of them.
+pub(crate) fn first_ids(run: &[u8], wanted: usize) -> (usize, usize) {
+    let (mut length, mut ids) = (0, 0);
+    for block in run.as_chunks().0 {
+        let mut commas = u8x64::from_array(*block).simd_eq(u8x64::splat(b',')).to_bitmask();
+        let count = commas.count_ones() as usize;
+        if ids + count > wanted {
+            (ids..wanted).for_each(|_| commas &= commas - 1);
+            return (length + commas.trailing_zeros() as usize, wanted);
+        }
+        (length, ids) = (length + block.len(), ids + count);
     }
-    (faults == 0).then_some(commas)
+    for &byte in run.split_at(length).1 {
+        if byte == b',' && ids == wanted {
+            break;
+        }
+        (length, ids) = (length + 1, ids + usize::from(byte == b','));
+    }
+    (length, ids)
 }
 
 #[cfg(test)]
@@ -115,27 +158,35 @@ mod tests {
         #[test]
         fn eight_bytes_at_once_read_as_one_at_a_time(digits in "[0-9]{0,11}", tail: Vec<u8>) {
             let input = [digits.as_bytes(), &tail].concat();
-            assert_eq!(integer(&input), digit_by_digit(&input));
+            assert_eq!(integer(&input, 0), digit_by_digit(&input, 0));
         }
 
         #[test]
-        fn a_block_is_judged_by_words_as_by_bytes(
-            text in "(,[1-9][0-9]{0,5}|,0){17}",
-            changes in prop::collection::vec((0..BLOCK_BYTES + 2, prop_oneof![any::<u8>(), b','..=b':']), 0..3),
+        fn a_block_that_passes_is_a_run_of_integers(
+            text in "(,[1-9][0-9]{0,5}|,0){65}",
+            changes in prop::collection::vec((1..BLOCK_BYTES, prop_oneof![any::<u8>(), b','..=b':']), 0..3),
         ) {
             let mut block = *text.as_bytes().first_chunk().unwrap();
-            changes.into_iter().for_each(|(at, byte)| block[at] = byte);
-            assert_eq!(commas_by_words(&block), commas_by_bytes(&block));
+            changes.iter().for_each(|&(at, byte)| block[at] = byte);
+            let Some(commas) = commas_in_block(&block) else {
+                assert!(!changes.is_empty());
+                return Ok(());
+            };
+            let elements = Vec::from_iter(block[1..BLOCK_BYTES].split(|byte| *byte == b','));
+            assert_eq!(usize::from(commas), elements.len());
+            for element in &elements[..elements.len() - 1] {
+                assert!(matches!(element, [b'0'] | [b'1'..=b'9', ..]) && element.iter().all(u8::is_ascii_digit));
+            }
         }
 
         #[test]
         fn skipping_and_then_reading_ends_where_reading_alone_does(
-            text in r"((,[1-9][0-9]{0,5}|,0){0,60}(,|,01|, 7|\.5|,-1|\]| )?){1,3}",
+            text in r"((,[1-9][0-9]{0,5}|,0){0,120}(,|,01|, 7|\.5|,-1|\]| )?){1,3}",
             spared in 0..20usize,
         ) {
             let (input, mut all, mut last) = (text.as_bytes(), Vec::new(), Vec::new());
             let (length, skipped) = skip_run(input, spared);
-            assert_eq!(length + read_run(&input[length..], &mut last), read_run(input, &mut all));
+            assert_eq!(read_run(input, length, &mut last), read_run(input, 0, &mut all));
             assert_eq!(last, all[skipped as usize..]);
             assert!(length == 0 || last.len() >= spared);
         }
@@ -144,6 +195,6 @@ mod tests {
     #[test]
     fn most_of_a_long_run_is_skipped() {
         let (length, skipped) = skip_run(",12345".repeat(1000).as_bytes(), 16);
-        assert!(skipped > 970 && length as u64 == skipped * 6, "{length} {skipped}");
+        assert!(skipped > 960 && length as u64 == skipped * 6, "{length} {skipped}");
     }
 }

@@ -3,38 +3,33 @@
 //! It reads Python's dialect, as vLLM does, so `NaN` and `Infinity` are numbers. It checks structure and
 //! scalars, and leaves the inside of strings to whoever reads them.
 
-use super::extend_within;
-use super::values::{Scalar, is_scalar, string_stop, unescape};
+use std::ops::Range;
 
-/// Containers nested deeper than this are passed over by counting brackets.
-const MAX_DEPTH: u32 = u128::BITS;
-/// The longest key or scalar that is kept. Every key that we know fits, even with each letter escaped.
-const MAX_WORD_BYTES: usize = 192;
+use super::skip::{Nesting, Stop, plain_key, skip, value_start};
+use super::strings::{string_end, unescape};
+use super::values::{Kind, MAX_WORD_BYTES, Scalar, is_scalar, read_scalar};
+use super::{byte_at, extend_within};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Object,
-    Array,
-    String,
-    /// A number, `true`, `false` or `null`.
-    Scalar,
-}
+/// The key under which an array's elements are looked up. No object has it: it is not UTF-8.
+pub(crate) const ELEMENT: &[u8] = b"\xFF";
 
-/// What is at the place where [`Scanner::next`] stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Token<'a> {
-    /// The input is used up.
-    More,
-    /// A value starts at the next byte. Its key comes with it, unless that is [`Scanner::kept_key`] or there is none.
-    Begin(Kind, Option<&'a [u8]>),
-    /// The last so many bytes are part of a string, still escaped.
-    Text(usize),
-    /// The last byte was the comma between two members of an object.
-    Comma,
-    /// The last byte ended a value. `empty` is true of `{}` and `[]`.
-    End { kind: Kind, empty: bool },
-    /// The next byte cannot be JSON. No more input is consumed.
-    Invalid,
+/// Is told what [`Scanner::scan`] finds. Places count from the start of that call's input.
+pub(crate) trait Visitor {
+    /// A value starts at `at`. Gives whether to read it. If not, `passed_over` is all that follows for it.
+    fn begin(&mut self, at: usize, key: &[u8], kind: Kind) -> bool;
+    /// Some of the string that is being read, still escaped.
+    fn text(&mut self, text: Range<usize>);
+    /// The value that was being read ends before `at`. `empty` is true of `{}` and `[]`.
+    fn end(&mut self, at: usize, kind: Kind, empty: bool, scalar: Option<Scalar>);
+    /// The value that `begin` declined ends before `at`.
+    fn passed_over(&mut self, _at: usize) {}
+    /// The comma between two members of an object.
+    fn comma(&mut self, _at: usize) {}
+    /// The comma between two elements of an array. The visitor may take elements itself, each with the comma before
+    /// it, and gives the place after them.
+    fn elements(&mut self, at: usize) -> usize {
+        at
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +37,6 @@ enum State {
     #[default]
     Value,
     FirstElement,
-    Announced(Kind),
     FirstKey,
     Key,
     InKey,
@@ -50,262 +44,253 @@ enum State {
     InString,
     InScalar,
     AfterValue,
+    /// Containers beyond the depth that [`Nesting`] holds are passed over by counting brackets.
     TooDeep,
     Failed,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Scanner {
+pub(crate) struct Scanner {
     state: State,
-    depth: u32,
-    /// One bit for each open container, the innermost lowest: 1 for an object.
-    objects: u128,
-    /// Open containers beyond `MAX_DEPTH`.
+    nesting: Nesting,
+    /// Open containers that are `TooDeep`.
     excess: u64,
-    /// The depth of the value that is being skipped.
+    /// The depth of the value that is being passed over.
     skipping: Option<u32>,
     /// Whether the last byte of a string was a backslash that escapes the next.
     escaped: bool,
     /// The current key, unescaped, or the current scalar, if it cannot be read where it is.
     word: Vec<u8>,
-    scalar: Scalar,
 }
 
 impl Scanner {
     /// Starts on a new document.
-    pub(super) fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         *self = Self { word: std::mem::take(&mut self.word), ..Self::default() };
     }
 
-    /// After `Begin`: reports nothing of that value, its end included.
-    pub(super) fn skip(&mut self) {
-        self.skipping = Some(self.depth);
+    /// Whether it has come to a byte that cannot be JSON. It then consumes no more.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.state == State::Failed
     }
 
-    /// After a `Begin` inside an object that has no key with it, the member's key.
-    pub(super) fn kept_key(&self) -> &[u8] {
-        &self.word
+    /// Whether it is inside a string that the visitor reads.
+    pub(crate) fn is_in_text(&self) -> bool {
+        self.state == State::InString && self.skipping.is_none() && self.excess == 0
     }
 
-    /// After a scalar's `End`, its value.
-    pub(super) fn last_scalar(&self) -> Scalar {
-        self.scalar
-    }
-
-    pub(super) fn in_object(&self) -> bool {
-        self.objects & 1 == 1
-    }
-
-    pub(super) fn is_after_element(&self) -> bool {
-        self.state == State::AfterValue && !self.in_object() && self.depth > 0 && self.skipping.is_none()
-    }
-
-    /// Consumes input up to the next token and gives the number of bytes consumed.
-    pub(super) fn next<'a>(&mut self, input: &'a [u8]) -> (usize, Token<'a>) {
-        let mut rest = input;
-        loop {
-            let Some((&byte, tail)) = rest.split_first() else { return (input.len(), Token::More) };
-            let (after, token) = match self.state {
-                State::Failed => (rest, Some(Token::Invalid)),
-                State::InString => self.string(rest),
-                State::FirstKey | State::Key if let Some((key, kind, value)) = plain_key(rest) => {
-                    (value, self.begin(kind, Some(key)))
-                }
-                State::InKey => (self.key(rest), None),
-                State::InScalar => self.scalar(rest),
-                State::Announced(Kind::Scalar) => {
-                    self.word.clear();
-                    self.state = State::InScalar;
-                    self.scalar(rest)
-                }
-                State::Announced(kind) => {
-                    self.open(kind);
-                    (tail, None)
-                }
-                State::TooDeep => (tail, self.too_deep(byte)),
-                _ if matches!(byte, b' ' | b'\n' | b'\r' | b'\t') => (tail, None),
-                _ => {
-                    let (consumed, token) = self.structure(byte);
-                    (if consumed { tail } else { rest }, token)
+    /// Consumes input until it is used up, or the document ends or proves invalid, and gives the number of bytes consumed.
+    ///
+    /// A member as engines write it takes one turn of the loop. The visitor's `begin` and `end` are called in one place
+    /// each, so that they can be inlined.
+    pub(crate) fn scan<V: Visitor + ?Sized>(&mut self, input: &[u8], visitor: &mut V) -> usize {
+        let mut at = 0;
+        while at < input.len() && self.state != State::Failed {
+            let mut next = self.between_values(input, at, visitor);
+            if let Next::Value(key, start) = next {
+                next = self.value(input, key, start, visitor);
+            }
+            if let Next::InString(inside) = next {
+                next = self.string(input, inside, visitor);
+            }
+            let (kind, empty, scalar);
+            (kind, empty, scalar, at) = match next {
+                Next::End { kind, empty, scalar, at } => (kind, empty, scalar, at),
+                Next::At(place) | Next::InString(place) | Next::Value(_, place) => {
+                    at = place;
+                    continue;
                 }
             };
-            rest = after;
-            if let Some(token) = token {
-                return (input.len() - rest.len(), token);
+            self.state = State::AfterValue;
+            match self.skipping {
+                None => visitor.end(at, kind, empty, scalar),
+                Some(floor) if floor == self.nesting.depth => {
+                    self.skipping = None;
+                    visitor.passed_over(at);
+                }
+                Some(_) => {}
+            }
+            if self.nesting.depth == 0 {
+                break;
             }
         }
+        at
     }
 
-    /// Takes a byte between values, and says whether it is consumed.
-    fn structure(&mut self, byte: u8) -> (bool, Option<Token<'static>>) {
-        match (self.state, byte) {
-            (State::FirstElement, b']') => (true, self.close(Kind::Array, true)),
-            (State::FirstKey, b'}') => (true, self.close(Kind::Object, true)),
-            (State::Value | State::FirstElement, _) if let Some(kind) = kind_of(byte) => {
-                (false, self.begin(kind, None))
-            }
-            (State::FirstKey | State::Key, b'"') => {
-                self.word.clear();
-                self.state = State::InKey;
-                (true, None)
-            }
-            (State::Colon, b':') => {
-                self.state = State::Value;
-                (true, None)
-            }
-            (State::AfterValue, b',') if self.in_object() => {
+    #[inline(always)]
+    fn between_values<'a>(&mut self, input: &'a [u8], at: usize, visitor: &mut (impl Visitor + ?Sized)) -> Next<'a> {
+        let (in_object, is_read) = (self.nesting.in_object(), self.skipping.is_none());
+        let member = match (self.state, byte_at(input, at)) {
+            (State::AfterValue, b',') if in_object => {
+                if is_read {
+                    visitor.comma(at);
+                }
                 self.state = State::Key;
-                (true, self.report(Token::Comma))
+                at + 1
             }
-            (State::AfterValue, b',') if self.depth > 0 => {
-                self.state = State::Value;
-                (true, None)
+            (State::AfterValue, b',') if self.nesting.depth > 0 => {
+                let end = if is_read { visitor.elements(at) } else { at };
+                return if end > at { Next::At(end) } else { self.enter(State::Value, at + 1) };
             }
-            (State::AfterValue, b'}') if self.in_object() => (true, self.close(Kind::Object, false)),
-            (State::AfterValue, b']') if self.depth > 0 && !self.in_object() => (true, self.close(Kind::Array, false)),
-            _ => (false, self.fail()),
+            (State::AfterValue | State::FirstKey, b'}') if in_object => return self.close(Kind::Object, at + 1),
+            (State::AfterValue | State::FirstElement, b']') if self.nesting.depth > 0 && !in_object => {
+                return self.close(Kind::Array, at + 1);
+            }
+            (State::FirstKey | State::Key, b'"') => at,
+            (State::Value | State::FirstElement, _) if let Some(start) = value_start(input, at) => {
+                return Next::Value(None, start);
+            }
+            _ => return self.unusual(input, at),
+        };
+        match plain_key(input, member) {
+            Some((key, start)) => Next::Value(input.get(key), start),
+            None if byte_at(input, member) == b'"' => {
+                self.word.clear();
+                self.enter(State::InKey, member + 1)
+            }
+            None => Next::At(member),
         }
     }
 
-    fn report<'a>(&self, token: Token<'a>) -> Option<Token<'a>> {
-        self.skipping.is_none().then_some(token)
+    /// Goes on with what the last input cut short, or takes white space, or fails.
+    #[inline(never)]
+    fn unusual(&mut self, input: &[u8], at: usize) -> Next<'static> {
+        match (self.state, byte_at(input, at)) {
+            (State::InString, _) => Next::InString(at),
+            (State::InKey, _) => self.key(input, at),
+            (State::InScalar, _) => self.scalar_in_pieces(input, at),
+            (State::TooDeep, byte) => self.too_deep(byte, at + 1),
+            (_, b' ' | b'\n' | b'\r' | b'\t') => Next::At(at + 1),
+            (State::Colon, b':') => self.enter(State::Value, at + 1),
+            _ => self.enter(State::Failed, at),
+        }
     }
 
-    fn fail(&mut self) -> Option<Token<'static>> {
-        self.state = State::Failed;
-        Some(Token::Invalid)
-    }
-
-    fn begin<'a>(&mut self, kind: Kind, key: Option<&'a [u8]>) -> Option<Token<'a>> {
-        self.state = State::Announced(kind);
-        self.report(Token::Begin(kind, key))
-    }
-
-    fn open(&mut self, kind: Kind) {
-        self.state = match kind {
-            Kind::String | Kind::Scalar => State::InString,
-            _ if self.depth == MAX_DEPTH => {
+    #[inline(always)]
+    fn value(
+        &mut self,
+        input: &[u8],
+        key: Option<&[u8]>,
+        mut at: usize,
+        visitor: &mut (impl Visitor + ?Sized),
+    ) -> Next<'static> {
+        let kind_at = |at| Kind::of(byte_at(input, at)).unwrap_or(Kind::Scalar);
+        let mut kind = kind_at(at);
+        let key = key.unwrap_or_else(|| if self.nesting.in_object() { &self.word } else { ELEMENT });
+        if self.skipping.is_none() && !visitor.begin(at, key, kind) {
+            self.skipping = Some(self.nesting.depth);
+        }
+        if let Some(floor) = self.skipping {
+            match skip(input, at, &mut self.nesting, floor) {
+                Stop::AfterValue(end) => return Next::end(kind, end),
+                Stop::BeforeValue(start) => (kind, at) = (kind_at(start), start),
+            }
+        }
+        match kind {
+            Kind::String => Next::InString(at + 1),
+            Kind::Scalar if let Some((scalar, at)) = read_scalar(input, at) => {
+                Next::End { kind, empty: false, scalar: Some(scalar), at }
+            }
+            Kind::Scalar => {
+                self.word.clear();
+                self.enter(State::InScalar, at)
+            }
+            _ if self.nesting.is_full() => {
                 self.excess = 1;
-                State::TooDeep
+                self.enter(State::TooDeep, at + 1)
             }
             Kind::Object | Kind::Array => {
-                self.depth += 1;
-                self.objects = self.objects << 1 | u128::from(kind == Kind::Object);
-                if kind == Kind::Object { State::FirstKey } else { State::FirstElement }
+                self.nesting.open(kind);
+                self.enter(if kind == Kind::Object { State::FirstKey } else { State::FirstElement }, at + 1)
             }
-        };
-    }
-
-    fn close(&mut self, kind: Kind, empty: bool) -> Option<Token<'static>> {
-        self.depth -= 1;
-        self.objects >>= 1;
-        self.end(kind, empty)
-    }
-
-    fn end(&mut self, kind: Kind, empty: bool) -> Option<Token<'static>> {
-        self.state = State::AfterValue;
-        let token = self.report(Token::End { kind, empty });
-        if self.skipping == Some(self.depth) {
-            self.skipping = None;
         }
-        token
     }
 
-    fn too_deep(&mut self, byte: u8) -> Option<Token<'static>> {
+    #[inline(always)]
+    fn string(&mut self, input: &[u8], at: usize, visitor: &mut (impl Visitor + ?Sized)) -> Next<'static> {
+        let end = string_end(input, at, &mut self.escaped);
+        if end > at && self.skipping.is_none() && self.excess == 0 {
+            visitor.text(at..end);
+        }
+        if end == input.len() {
+            self.enter(State::InString, end)
+        } else if self.excess > 0 {
+            self.enter(State::TooDeep, end + 1)
+        } else {
+            Next::end(Kind::String, end + 1)
+        }
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, state: State, at: usize) -> Next<'static> {
+        self.state = state;
+        Next::At(at)
+    }
+
+    #[inline(always)]
+    fn close(&mut self, kind: Kind, at: usize) -> Next<'static> {
+        self.nesting.close();
+        Next::End { kind, empty: self.state != State::AfterValue, scalar: None, at }
+    }
+
+    fn too_deep(&mut self, byte: u8, after: usize) -> Next<'static> {
         match byte {
             b'"' => self.state = State::InString,
             b'{' | b'[' => self.excess += 1,
             b'}' | b']' => self.excess -= 1,
             _ => {}
         }
-        if self.excess > 0 { None } else { self.end(if byte == b'}' { Kind::Object } else { Kind::Array }, false) }
+        let kind = if byte == b'}' { Kind::Object } else { Kind::Array };
+        if self.excess > 0 { Next::At(after) } else { Next::end(kind, after) }
     }
 
-    /// Splits `input` before the quote that ends the current string, or at its end.
-    fn string_content<'a>(&mut self, input: &'a [u8]) -> (&'a [u8], &'a [u8]) {
-        let mut at = usize::from(self.escaped);
-        while let Some(found) = input.get(at..).and_then(string_stop) {
-            if input.get(at + found) == Some(&b'"') {
-                self.escaped = false;
-                return input.split_at(at + found);
-            }
-            at += found + 2;
-        }
-        self.escaped = at > input.len();
-        (input, &[])
-    }
-
-    fn string<'a>(&mut self, input: &'a [u8]) -> (&'a [u8], Option<Token<'static>>) {
-        let (content, rest) = match input {
-            [b'"', ..] if !self.escaped => (&[][..], input),
-            _ => self.string_content(input),
-        };
-        if !content.is_empty() && self.skipping.is_none() && self.excess == 0 {
-            return (rest, Some(Token::Text(content.len())));
-        }
-        match rest.split_first() {
-            None => (rest, None),
-            Some((_quote, after)) if self.excess > 0 => {
-                self.state = State::TooDeep;
-                (after, None)
-            }
-            Some((_quote, after)) => (after, self.end(Kind::String, false)),
-        }
-    }
-
-    fn key<'a>(&mut self, input: &'a [u8]) -> &'a [u8] {
-        let (content, rest) = self.string_content(input);
+    fn key(&mut self, input: &[u8], at: usize) -> Next<'static> {
+        let end = string_end(input, at, &mut self.escaped);
         if self.skipping.is_none() {
-            extend_within(&mut self.word, content, MAX_WORD_BYTES);
+            extend_within(&mut self.word, input.get(at..end).unwrap_or_default(), MAX_WORD_BYTES);
         }
-        let Some((_quote, after)) = rest.split_first() else { return rest };
+        if end == input.len() {
+            return Next::At(end);
+        }
         if self.word.contains(&b'\\') {
             self.word = unescape(&self.word).into_bytes();
         }
-        self.state = State::Colon;
-        after
+        self.enter(State::Colon, end + 1)
     }
 
-    fn scalar<'a>(&mut self, input: &'a [u8]) -> (&'a [u8], Option<Token<'static>>) {
-        let (text, rest) = input.split_at(input.iter().position(|&byte| !in_scalar(byte)).unwrap_or(input.len()));
-        let mut word = text.get(..MAX_WORD_BYTES).unwrap_or(text);
-        if rest.is_empty() || !self.word.is_empty() {
-            extend_within(&mut self.word, text, MAX_WORD_BYTES);
-            word = &self.word;
+    fn scalar_in_pieces(&mut self, input: &[u8], start: usize) -> Next<'static> {
+        let at = (start..input.len()).find(|&at| Kind::of(byte_at(input, at)) != Some(Kind::Scalar));
+        let word = &mut self.word;
+        extend_within(word, input.get(start..at.unwrap_or(input.len())).unwrap_or_default(), MAX_WORD_BYTES);
+        let Some(at) = at else { return Next::At(input.len()) };
+        let is_cut_number = word.len() == MAX_WORD_BYTES && matches!(word.first(), Some(b'-' | b'0'..=b'9'));
+        if !(is_cut_number || is_scalar(word)) {
+            return self.enter(State::Failed, at);
         }
-        if rest.is_empty() {
-            return (rest, None);
-        }
-        let cut_number = word.len() == MAX_WORD_BYTES && matches!(word.first(), Some(b'-' | b'0'..=b'9'));
-        if !(cut_number || is_scalar(word)) {
-            return (rest, self.fail());
-        }
-        if self.skipping.is_none() {
-            self.scalar = Scalar::read(word);
-        }
-        (rest, self.end(Kind::Scalar, false))
+        Next::End { kind: Kind::Scalar, empty: false, scalar: self.skipping.is_none().then(|| Scalar::read(word)), at }
     }
 }
 
-/// The fast path through a member: its key, the kind of its value, and the input from that value on. `None` unless
-/// all of the key is here, with no escape in it.
-#[inline]
-fn plain_key(input: &[u8]) -> Option<(&[u8], Kind, &[u8])> {
-    let [b'"', inside @ ..] = input else { return None };
-    let (key, rest) = inside.split_at_checked(string_stop(inside).filter(|&length| length <= MAX_WORD_BYTES)?)?;
-    let ([b'"', b':', b' ', value @ ..] | [b'"', b':', value @ ..]) = rest else { return None };
-    Some((key, kind_of(*value.first()?)?, value))
+/// What comes next in the input, and at which place.
+#[derive(Clone, Copy)]
+enum Next<'a> {
+    /// Whatever the scanner's state expects.
+    At(usize),
+    /// The start of a value, with its key if that came right before it.
+    Value(Option<&'a [u8]>, usize),
+    InString(usize),
+    /// Whatever follows a value that has just ended.
+    End {
+        kind: Kind,
+        empty: bool,
+        scalar: Option<Scalar>,
+        at: usize,
+    },
 }
 
-fn kind_of(first_byte: u8) -> Option<Kind> {
-    match first_byte {
-        b'{' => Some(Kind::Object),
-        b'[' => Some(Kind::Array),
-        b'"' => Some(Kind::String),
-        _ => in_scalar(first_byte).then_some(Kind::Scalar),
+impl Next<'_> {
+    #[inline(always)]
+    fn end(kind: Kind, at: usize) -> Self {
+        Self::End { kind, empty: false, scalar: None, at }
     }
-}
-
-fn in_scalar(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.')
 }

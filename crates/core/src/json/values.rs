@@ -1,11 +1,44 @@
-//! The values of JSON scalars and strings.
+//! The kinds of JSON values, and the values of scalars.
 
-use super::integers::{ONES, integer};
+use super::integers::{after_digits, integer};
+use super::{byte_at, bytes_at};
 
 /// No real count is larger, and sums of millions of such counts still fit a database's integer.
 const MAX_COUNT: f64 = 1e12;
-/// Keys and tokens are seldom longer, and end before a vector search has got going.
-const SHORT_TEXT_BYTES: usize = 32;
+/// The longest key or scalar that is kept. Every key that we know fits, even with each letter escaped.
+pub(super) const MAX_WORD_BYTES: usize = 192;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Object,
+    Array,
+    String,
+    /// A number, `true`, `false` or `null`.
+    Scalar,
+}
+
+impl Kind {
+    /// The kind of the value that starts with this byte. A scalar consists of bytes that could start one.
+    #[inline(always)]
+    pub(super) fn of(first_byte: u8) -> Option<Self> {
+        static BY_BYTE: [Option<Kind>; 256] = {
+            let mut kinds = [None; 256];
+            let mut rest = kinds.as_mut_slice();
+            while let [before @ .., kind] = rest {
+                *kind = match before.len() as u8 {
+                    b'{' => Some(Kind::Object),
+                    b'[' => Some(Kind::Array),
+                    b'"' => Some(Kind::String),
+                    b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'-' | b'+' | b'.' => Some(Kind::Scalar),
+                    _ => None,
+                };
+                rest = before;
+            }
+            kinds
+        };
+        *BY_BYTE.get(usize::from(first_byte))?
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Scalar {
@@ -18,16 +51,17 @@ pub(crate) enum Scalar {
 impl Scalar {
     /// Reads a scalar. Any other text is a number that counts nothing.
     pub(crate) fn read(text: &[u8]) -> Self {
-        match (text, integer(text)) {
+        match (text, integer(text, 0)) {
             (b"null", _) => Self::Null,
             (b"true", _) => Self::Bool(true),
             (b"false", _) => Self::Bool(false),
-            (_, Some((small, []))) => Self::Number(small.into()),
+            (_, Some((small, end))) if end == text.len() => Self::Number(small.into()),
             _ => Self::Number(serde_json::from_slice(text).unwrap_or(f64::NAN)),
         }
     }
 
     /// The value as a length of time or a count, unless it is negative or absurd.
+    #[inline]
     pub(crate) fn amount(self) -> Option<f64> {
         match self {
             Self::Number(number) if (0.0..=MAX_COUNT).contains(&number) => Some(number),
@@ -36,105 +70,76 @@ impl Scalar {
     }
 
     /// The value as a count, unless it is negative, fractional or absurd.
+    #[inline]
     pub(crate) fn count(self) -> Option<u64> {
-        self.amount().filter(|number| *number as u64 as f64 == *number).map(|number| number as u64)
+        // x86 converts signed integers in one instruction, and unsigned ones in a dozen.
+        self.amount().filter(|number| *number as i64 as f64 == *number).map(|number| number as i64 as u64)
     }
+}
+
+/// The scalar at `at`, and the place after it. `None` as for [`after_scalar`].
+#[inline(always)]
+pub(crate) fn read_scalar(input: &[u8], at: usize) -> Option<(Scalar, usize)> {
+    if bytes_at(input, at) == Some(b"null") {
+        return ends_scalar(input, at + 4).then_some((Scalar::Null, at + 4));
+    }
+    match integer(input, at) {
+        Some((small, end)) if ends_scalar(input, end) => Some((Scalar::Number(small.into()), end)),
+        _ => read_any_scalar(input, at),
+    }
+}
+
+#[inline(never)]
+fn read_any_scalar(input: &[u8], at: usize) -> Option<(Scalar, usize)> {
+    let end = after_scalar(input, at)?;
+    Some((Scalar::read(input.get(at..end)?), end))
+}
+
+/// The place after the scalar at `at`. `None` unless it is valid, of a usual length, and seen to end.
+#[inline(always)]
+pub(super) fn after_scalar(input: &[u8], at: usize) -> Option<usize> {
+    after_spelling(input, at).filter(|&end| ends_scalar(input, end) && end - at < MAX_WORD_BYTES)
 }
 
 pub(super) fn is_scalar(text: &[u8]) -> bool {
-    fn digits(text: &[u8]) -> Option<&[u8]> {
-        let length = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        text.get(length..).filter(|_| length > 0)
-    }
-    fn after_number(text: &[u8]) -> Option<&[u8]> {
-        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-        let mut rest = unsigned.strip_prefix(b"0").or_else(|| digits(unsigned))?;
-        if let [b'.', fraction @ ..] = rest {
-            rest = digits(fraction)?;
-        }
-        if let [b'e' | b'E', b'+' | b'-', exponent @ ..] | [b'e' | b'E', exponent @ ..] = rest {
-            rest = digits(exponent)?;
-        }
-        Some(rest)
-    }
-    matches!(text, b"null" | b"true" | b"false" | b"NaN" | b"Infinity" | b"-Infinity")
-        || after_number(text).is_some_and(<[u8]>::is_empty)
+    after_spelling(text, 0) == Some(text.len())
 }
 
-/// The place of the first quote or backslash.
-#[inline]
-pub(super) fn string_stop(input: &[u8]) -> Option<usize> {
-    // The top bit is set in the first byte that equals `byte`, and in none before it.
-    let equal = |word: u64, byte: u8| {
-        let difference = word ^ (ONES * u64::from(byte));
-        difference.wrapping_sub(ONES) & !difference & (ONES * 128)
+#[inline(always)]
+fn ends_scalar(input: &[u8], at: usize) -> bool {
+    input.get(at).is_some_and(|&byte| Kind::of(byte) != Some(Kind::Scalar))
+}
+
+#[inline(always)]
+fn after_spelling(input: &[u8], start: usize) -> Option<usize> {
+    let mut at = start + usize::from(byte_at(input, start) == b'-');
+    at = match byte_at(input, at) {
+        b'1'..=b'9' => after_digits(input, at),
+        b'0' => at + 1,
+        _ => return after_word(input, start),
     };
-    let (mut passed, mut rest) = (0, input);
-    while passed < SHORT_TEXT_BYTES
-        && let Some((word, after)) = rest.split_first_chunk()
-    {
-        let word = u64::from_le_bytes(*word);
-        match equal(word, b'"') | equal(word, b'\\') {
-            0 => (passed, rest) = (passed + 8, after),
-            stops => return Some(passed + stops.trailing_zeros() as usize / 8),
-        }
+    let digits_from = |first: usize| Some(after_digits(input, first)).filter(|&end| end > first);
+    if byte_at(input, at) == b'.' {
+        at = digits_from(at + 1)?;
     }
-    memchr::memchr2(b'"', b'\\', rest).map(|at| passed + at)
+    if matches!(byte_at(input, at), b'e' | b'E') {
+        at = digits_from(at + 1 + usize::from(matches!(byte_at(input, at + 1), b'+' | b'-')))?;
+    }
+    Some(at)
 }
 
-/// The text that the inside of a JSON string stands for. What is malformed becomes U+FFFD.
-pub(crate) fn unescape(mut raw: &[u8]) -> String {
-    let mut text = String::with_capacity(raw.len());
-    while let Some(at) = memchr::memchr(b'\\', raw) {
-        let (plain, escape) = raw.split_at(at);
-        text.push_str(&String::from_utf8_lossy(plain));
-        raw = escape;
-        // Consecutive escapes are decoded together, since two may be one character.
-        let units = std::iter::from_fn(|| escaped_unit(&mut raw));
-        text.extend(char::decode_utf16(units).map(|unit| unit.unwrap_or(char::REPLACEMENT_CHARACTER)));
-    }
-    text + &String::from_utf8_lossy(raw)
-}
-
-fn escaped_unit(raw: &mut &[u8]) -> Option<u16> {
-    const MALFORMED: u16 = char::REPLACEMENT_CHARACTER as u16;
-    let (unit, rest) = match raw.strip_prefix(b"\\")? {
-        [b'u', a, b, c, d, rest @ ..] => {
-            let add = |unit: u16, digit: &u8| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16);
-            ([a, b, c, d].into_iter().try_fold(0, add).unwrap_or(MALFORMED), rest)
-        }
-        [b'n', rest @ ..] => (0x0A, rest),
-        [b't', rest @ ..] => (0x09, rest),
-        [b'r', rest @ ..] => (0x0D, rest),
-        [b'b', rest @ ..] => (0x08, rest),
-        [b'f', rest @ ..] => (0x0C, rest),
-        [plain @ (b'"' | b'\\' | b'/'), rest @ ..] => (u16::from(*plain), rest),
-        rest => (MALFORMED, rest),
-    };
-    *raw = rest;
-    Some(unit)
+#[inline(never)]
+fn after_word(input: &[u8], at: usize) -> Option<usize> {
+    Some(match input.get(at..)? {
+        [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => at + 4,
+        [b'f', b'a', b'l', b's', b'e', ..] => at + 5,
+        rest => at + ["NaN", "Infinity", "-Infinity"].iter().find(|word| rest.starts_with(word.as_bytes()))?.len(),
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    proptest::proptest! {
-        #[test]
-        fn eight_bytes_at_once_stop_where_one_at_a_time_does(mut bytes: Vec<u8>, near in r#"[!#"\\\[\]a]{0,9}"#) {
-            bytes.extend(near.bytes());
-            assert_eq!(string_stop(&bytes), bytes.iter().position(|byte| b"\"\\".contains(byte)));
-        }
-
-        #[test]
-        fn unescaping_undoes_either_way_of_escaping(characters: Vec<char>) {
-            let text: String = characters.into_iter().collect();
-            let short = serde_json::to_vec(&text).unwrap();
-            assert_eq!(unescape(&short[1..short.len() - 1]), text);
-            let long: String = text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
-            assert_eq!(unescape(long.as_bytes()), text);
-        }
-    }
 
     #[test]
     fn only_sane_whole_numbers_are_counts() {

@@ -1,13 +1,12 @@
 //! Names the values that a reader cares about, and passes over the rest.
 
-use super::scanner::{Kind, Scanner, Token};
-use super::values::Scalar;
+use std::ops::Range;
 
-/// The key under which an array's elements are looked up. No object has it: it is not UTF-8.
-pub(crate) const ELEMENT: &[u8] = b"\xFF";
+use super::scanner::{Scanner, Visitor};
+use super::values::{Kind, Scalar};
 
-/// What is at the place where [`Walker::next`] stopped. `N` names a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What the walker has come to. `N` names a value.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Step<N> {
     /// The input is used up.
     More,
@@ -15,10 +14,8 @@ pub(crate) enum Step<N> {
     Begin(N, Kind),
     /// The last so many bytes are part of the string, still escaped.
     Text(N, usize),
-    /// The last byte was a comma between two members of a named object.
-    Comma,
     /// The last byte ended the value. `empty` is true of `{}` and `[]`.
-    End { node: N, kind: Kind, empty: bool },
+    End { node: N, kind: Kind, empty: bool, scalar: Option<Scalar> },
     /// The next byte cannot be JSON. No more input is consumed.
     Invalid,
 }
@@ -30,8 +27,7 @@ impl<N> Step<N> {
             Self::More => Step::More,
             Self::Begin(node, kind) => Step::Begin(rename(node), kind),
             Self::Text(node, length) => Step::Text(rename(node), length),
-            Self::Comma => Step::Comma,
-            Self::End { node, kind, empty } => Step::End { node: rename(node), kind, empty },
+            Self::End { node, kind, empty, scalar } => Step::End { node: rename(node), kind, empty, scalar },
             Self::Invalid => Step::Invalid,
         }
     }
@@ -50,88 +46,92 @@ impl<N: Copy> Walker<N> {
         Self { scanner: Scanner::default(), root, path: Vec::new() }
     }
 
-    /// Starts on a new document.
-    pub(crate) fn reset(&mut self) {
-        self.scanner.reset();
-        self.path.clear();
-    }
-
-    /// The innermost named value that is open.
-    pub(crate) fn current(&self) -> Option<N> {
-        self.path.last().copied()
-    }
-
-    pub(crate) fn is_inside(&self, node: N) -> bool
-    where
-        N: PartialEq,
-    {
-        self.path.contains(&node)
-    }
-
-    /// After `Begin`: passes over that value after all. It gets no further step, not even an `End`.
-    pub(crate) fn pass_over(&mut self) {
-        self.path.pop();
-        self.scanner.skip();
-    }
-
-    /// The value of the scalar that has just ended.
-    pub(crate) fn scalar(&self) -> Scalar {
-        self.scanner.last_scalar()
-    }
-
-    /// Whether an element of an array has just ended. The caller may then take further elements, each with the comma
-    /// before it, and leave them out of the next input.
-    pub(crate) fn is_after_element(&self) -> bool {
-        self.scanner.is_after_element()
-    }
-
-    /// Consumes input up to the next step. `child` names a value by its parent and its key, or declines it.
-    pub(crate) fn next(&mut self, input: &[u8], child: impl Fn(N, &[u8]) -> Option<N>) -> (usize, Step<N>) {
-        let mut used = 0;
-        loop {
-            let (length, token) = self.scanner.next(input.get(used..).unwrap_or_default());
-            used += length;
-            let step = match token {
-                Token::More => Some(Step::More),
-                Token::Invalid => Some(Step::Invalid),
-                Token::Comma => Some(Step::Comma),
-                Token::Text(length) => self.current().map(|node| Step::Text(node, length)),
-                Token::End { kind, empty } => self.path.pop().map(|node| Step::End { node, kind, empty }),
-                Token::Begin(kind, key) => {
-                    let key = key.unwrap_or(if self.scanner.in_object() { self.scanner.kept_key() } else { ELEMENT });
-                    let node = self.current().map_or(Some(self.root), |parent| child(parent, key));
-                    match node {
-                        Some(node) => self.path.push(node),
-                        None => self.scanner.skip(),
-                    }
-                    node.map(|node| Step::Begin(node, kind))
-                }
-            };
-            if let Some(step) = step {
-                return (used, step);
-            }
+    /// Reads `input` until it is used up, or the document ends or proves invalid, and gives the number of bytes read.
+    ///
+    /// `child` names a value by its parent, its key and its kind, or declines it. `each` gets every step, with the
+    /// bytes that led up to it and the innermost named value that those are in.
+    pub(crate) fn walk(
+        &mut self,
+        input: &[u8],
+        child: impl Fn(N, &[u8], Kind) -> Option<N>,
+        each: impl FnMut(Option<N>, Step<N>, &[u8]),
+    ) -> usize {
+        let mut walk = Walk { root: self.root, path: &mut self.path, input, reported: 0, child, each };
+        // All walkers share one copy of the scanner's loop, which keeps the Envoy filter small.
+        let used = self.scanner.scan::<dyn Visitor>(input, &mut walk);
+        if self.scanner.has_failed() {
+            walk.step(used, Step::Invalid);
+        } else if walk.reported < used {
+            walk.step(used, Step::More);
         }
+        used
     }
 
     /// The span of every value in the document that `pieces` make up, in the order in which they end.
     #[cfg(any(test, feature = "internal"))]
-    pub(crate) fn spans(mut self, pieces: &[&[u8]]) -> Option<Vec<std::ops::Range<u64>>> {
+    pub(crate) fn spans(mut self, pieces: &[&[u8]]) -> Option<Vec<Range<u64>>> {
         let (mut at, mut open, mut spans) = (0, Vec::new(), Vec::new());
+        let mut each = |_, step, bytes: &[u8]| {
+            at += bytes.len() as u64;
+            match step {
+                Step::Begin(..) => open.push(at),
+                Step::End { .. } => spans.extend(open.pop().map(|start| start..at)),
+                Step::More | Step::Text(..) | Step::Invalid => {}
+            }
+        };
         // The space ends a scalar that is the whole document.
         for mut piece in pieces.iter().copied().chain([&b" "[..]]) {
-            while !piece.is_empty() {
-                let (used, step) = self.next(piece, |parent, _| Some(parent));
-                piece = piece.get(used..)?;
-                at += used as u64;
-                match step {
-                    Step::Begin(..) => open.push(at),
-                    Step::End { .. } => spans.push(open.pop()?..at),
-                    Step::Invalid => return None,
-                    Step::More | Step::Text(..) | Step::Comma => {}
-                }
+            while !piece.is_empty() && !self.scanner.has_failed() {
+                piece = piece.get(self.walk(piece, |parent, _, _| Some(parent), &mut each)..)?;
             }
         }
-        (open.is_empty() && !spans.is_empty()).then_some(spans)
+        (open.is_empty() && !spans.is_empty() && !self.scanner.has_failed()).then_some(spans)
+    }
+}
+
+/// One call of [`Walker::walk`].
+struct Walk<'a, N, Child, Each> {
+    root: N,
+    path: &'a mut Vec<N>,
+    input: &'a [u8],
+    /// How many bytes of the input `each` has had.
+    reported: usize,
+    child: Child,
+    each: Each,
+}
+
+impl<N: Copy, Child, Each: FnMut(Option<N>, Step<N>, &[u8])> Walk<'_, N, Child, Each> {
+    fn step(&mut self, at: usize, step: Step<N>) {
+        let bytes = self.input.get(self.reported..at).unwrap_or_default();
+        self.reported = at;
+        (self.each)(self.path.last().copied(), step, bytes);
+    }
+}
+
+impl<N: Copy, Child, Each> Visitor for Walk<'_, N, Child, Each>
+where
+    Child: Fn(N, &[u8], Kind) -> Option<N>,
+    Each: FnMut(Option<N>, Step<N>, &[u8]),
+{
+    fn begin(&mut self, at: usize, key: &[u8], kind: Kind) -> bool {
+        let named = self.path.last().map_or(Some(self.root), |&parent| (self.child)(parent, key, kind));
+        let Some(node) = named else { return false };
+        self.step(at, Step::Begin(node, kind));
+        self.path.push(node);
+        true
+    }
+
+    fn text(&mut self, text: Range<usize>) {
+        if let Some(&node) = self.path.last() {
+            self.step(text.end, Step::Text(node, text.len()));
+        }
+    }
+
+    fn end(&mut self, at: usize, kind: Kind, empty: bool, scalar: Option<Scalar>) {
+        if let Some(&node) = self.path.last() {
+            self.step(at, Step::End { node, kind, empty, scalar });
+            self.path.pop();
+        }
     }
 }
 
@@ -172,21 +172,38 @@ mod tests {
     fn keys_and_scalars(text: &[u8], size: usize) -> Vec<String> {
         let (mut walker, seen) = (Walker::new(()), std::cell::RefCell::new(Vec::new()));
         let note = |what: String| seen.borrow_mut().push(what);
-        for mut piece in text.chunks(size) {
-            while !piece.is_empty() {
-                let (used, step) = walker.next(piece, |(), key| {
-                    note(key.escape_ascii().to_string());
-                    Some(())
-                });
-                piece = &piece[used..];
-                match step {
-                    Step::End { kind: Kind::Scalar, .. } => note(format!("{:?}", walker.scalar())),
-                    Step::Invalid => return seen.take(),
-                    _ => {}
+        let child = |(), key: &[u8], _| {
+            note(key.escape_ascii().to_string());
+            Some(())
+        };
+        for piece in text.chunks(size) {
+            walker.walk(piece, child, |_, step, _| {
+                if let Step::End { scalar: Some(scalar), .. } = step {
+                    note(format!("{scalar:?}"));
                 }
-            }
+            });
         }
         seen.take()
+    }
+
+    /// Where a list ends whose elements are all passed over, or the first byte that cannot be JSON.
+    fn skipped_to(text: &[u8], size: usize) -> Result<usize, usize> {
+        let (mut walker, mut at, mut outcome) = (Walker::new(()), 0, None);
+        for piece in text.chunks(size) {
+            walker.walk(
+                piece,
+                |(), _, _| None,
+                |_, step, bytes| {
+                    at += bytes.len();
+                    match step {
+                        Step::End { .. } => outcome = outcome.or(Some(Ok(at))),
+                        Step::Invalid => outcome = outcome.or(Some(Err(at))),
+                        _ => {}
+                    }
+                },
+            );
+        }
+        outcome.unwrap_or(Err(at))
     }
 
     proptest! {
@@ -207,21 +224,26 @@ mod tests {
         }
 
         #[test]
+        fn a_value_is_passed_over_at_once_as_it_is_byte_by_byte(
+            document in documents(),
+            pretty: bool,
+            changes in prop::collection::vec((any::<prop::sample::Index>(), r#"[\[\]{},:"\\ 0.e-]?"#), 0..3),
+            size in 2..200usize,
+        ) {
+            let mut text = if pretty { format!("[{document:#}]") } else { format!("[{document}]") }.into_bytes();
+            for (place, new) in &changes {
+                let at = place.index(text.len());
+                text.splice(at..=at, new.bytes().chain(*b" "));
+            }
+            assert_eq!(skipped_to(&text, size), skipped_to(&text, 1));
+            assert!(!changes.is_empty() || skipped_to(&text, size) == Ok(text.len()));
+        }
+
+        #[test]
         fn validity_agrees_with_serde_json(text in r#"([\[\]{},: ]|"a"|"a":|0|1|-|\.|e|null|nul){0,9}"#, size in 1..9usize) {
             let valid = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
             assert_eq!(spans(text.as_bytes(), size).is_some(), valid, "{text}");
         }
-    }
-
-    #[test]
-    fn a_run_of_ids_takes_no_steps() {
-        let (mut walker, mut ids, mut rest) = (Walker::new(()), Vec::new(), &b"[1,22, 333,4.5]"[..]);
-        for _ in ["the array begins", "its first element begins", "and ends"] {
-            rest = &rest[walker.next(rest, |(), _| Some(())).0..];
-        }
-        assert!(walker.is_after_element());
-        let used = crate::json::read_run(rest, &mut ids);
-        assert_eq!((ids, &rest[used..]), (vec![22, 333], &b",4.5]"[..]));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Estimates a prompt's tokens from its size, for requests that end before the engine has told.
 
+use super::prompt_size::Feature::{Alphabetic, Break, Digit, FirstSymbol, FurtherSymbol, Ideographic, Indent, Word};
 use super::prompt_size::PromptSize;
 
 /// One thing that a prompt's tokens are in proportion to.
@@ -15,18 +16,18 @@ const TERMS: [Term; 12] = [
     // What the chat template adds: once, and for each message.
     Term { amount: |size| size.messages.min(1) as f64, tokens: 5.0, spread: 25.0 },
     Term { amount: |size| size.messages as f64, tokens: 4.0, spread: 2.0 },
-    Term { amount: |size| size.text.words as f64, tokens: 1.08, spread: 0.08 },
-    Term { amount: |size| size.text.digits as f64, tokens: 1.0, spread: 0.3 },
-    Term { amount: |size| size.text.symbol_runs as f64, tokens: 0.62, spread: 0.12 },
-    Term { amount: |size| size.text.symbols as f64, tokens: 0.2, spread: 0.12 },
-    Term { amount: |size| size.text.breaks as f64, tokens: 0.7, spread: 0.4 },
-    Term { amount: |size| size.text.indents as f64, tokens: 0.05, spread: 0.1 },
-    Term { amount: |size| size.text.alphabetic as f64, tokens: 0.6, spread: 0.35 },
-    Term { amount: |size| size.text.ideographic as f64, tokens: 1.0, spread: 0.6 },
+    Term { amount: |size| size.text.amount(Word), tokens: 1.08, spread: 0.08 },
+    Term { amount: |size| size.text.amount(Digit), tokens: 1.0, spread: 0.3 },
+    Term { amount: |size| size.text.amount(FirstSymbol), tokens: 0.62, spread: 0.12 },
+    Term { amount: |size| size.text.amount(FirstSymbol) + size.text.amount(FurtherSymbol), tokens: 0.2, spread: 0.12 },
+    Term { amount: |size| size.text.amount(Break), tokens: 0.7, spread: 0.4 },
+    Term { amount: |size| size.text.amount(Indent), tokens: 0.05, spread: 0.1 },
+    Term { amount: |size| size.text.amount(Alphabetic), tokens: 0.6, spread: 0.35 },
+    Term { amount: |size| size.text.amount(Ideographic), tokens: 1.0, spread: 0.6 },
     // The template's instructions for calling tools, and the definitions. Templates differ most in these.
     Term { amount: |size| size.tools.bytes.min(1) as f64, tokens: 40.0, spread: 50.0 },
     Term {
-        amount: |size| (size.tools.words + size.tools.digits + size.tools.symbol_runs) as f64,
+        amount: |size| size.tools.amount(Word) + size.tools.amount(Digit) + size.tools.amount(FirstSymbol),
         tokens: 1.1,
         spread: 0.5,
     },
@@ -110,7 +111,7 @@ mod tests {
 
     fn words(count: u64) -> PromptSize {
         let mut size = PromptSize { messages: 1, ..PromptSize::default() };
-        size.text.words = count;
+        size.text.counts[Word as usize] = count;
         size
     }
 

@@ -1,5 +1,7 @@
 //! Measures a prompt as it passes, in the things that tokenizers split text at. No text is kept.
 
+use std::sync::LazyLock;
+
 /// Text is sampled in blocks of this many bytes. The number is prime, so that a repeating text is not always met at
 /// the same place.
 const BLOCK_BYTES: u64 = 31;
@@ -32,19 +34,29 @@ impl PromptSize {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TextSize {
     pub(super) bytes: u64,
-    /// Runs of letters. A capital after a small letter starts another.
-    pub(super) words: u64,
-    pub(super) digits: u64,
-    pub(super) symbols: u64,
-    pub(super) symbol_runs: u64,
-    /// Line breaks and tabs.
-    pub(super) breaks: u64,
-    /// Spaces that follow a space.
-    pub(super) indents: u64,
-    /// Characters beyond ASCII: of the alphabets, and of all other scripts.
-    pub(super) alphabetic: u64,
-    pub(super) ideographic: u64,
+    /// By [`Feature`].
+    pub(super) counts: [u64; Feature::Ideographic as usize + 1],
     last: Last,
+}
+
+/// What is counted in a text.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Feature {
+    /// A byte that counts for nothing.
+    Nothing,
+    /// A run of letters. A capital after a small letter starts another.
+    Word,
+    Digit,
+    /// A symbol that starts a run of them, and one that does not.
+    FirstSymbol,
+    FurtherSymbol,
+    /// A line break or a tab.
+    Break,
+    /// A space that follows a space.
+    Indent,
+    /// A character beyond ASCII: of the alphabets, or of any other script.
+    Alphabetic,
+    Ideographic,
 }
 
 /// What the last byte was.
@@ -58,7 +70,10 @@ enum Last {
     Symbol,
     Backslash,
     /// Inside `\uXXXX`, with so many digits to come.
-    Escape(u8),
+    Escape4,
+    Escape3,
+    Escape2,
+    Escape1,
 }
 
 impl TextSize {
@@ -72,7 +87,7 @@ impl TextSize {
             let (weight, length) = stretch_at(self.bytes);
             let (stretch, rest) = text.split_at(length.min(text.len() as u64) as usize);
             match weight {
-                Some(weight) => stretch.iter().for_each(|&byte| self.last = self.count(byte, weight)),
+                Some(weight) => self.count(stretch, weight),
                 None => self.last = Last::Other,
             }
             self.bytes += stretch.len() as u64;
@@ -80,32 +95,58 @@ impl TextSize {
         }
     }
 
-    #[inline]
-    fn count(&mut self, byte: u8, weight: u64) -> Last {
-        let (counter, now) = match (self.last, byte) {
-            (Last::Small | Last::Capital, b'a'..=b'z') => return Last::Small,
-            (Last::Capital, b'A'..=b'Z') => return Last::Capital,
-            (Last::Backslash, b'u') => return Last::Escape(4),
-            (Last::Backslash, b'n' | b'r' | b't') => (&mut self.breaks, Last::Other),
-            (Last::Backslash, _) => (&mut self.symbols, Last::Symbol),
-            (Last::Escape(4), b'0') => (&mut self.alphabetic, Last::Escape(3)),
-            (Last::Escape(4), _) => (&mut self.ideographic, Last::Escape(3)),
-            (Last::Escape(left), _) => return if left > 1 { Last::Escape(left - 1) } else { Last::Other },
-            (_, b'a'..=b'z') => (&mut self.words, Last::Small),
-            (_, b'A'..=b'Z') => (&mut self.words, Last::Capital),
-            (_, b'0'..=b'9') => (&mut self.digits, Last::Other),
-            (Last::Space, b' ') => (&mut self.indents, Last::Space),
-            (_, b' ') => return Last::Space,
-            (_, b'\\') => return Last::Backslash,
-            // Layout of the JSON itself, and the further bytes of a character.
-            (_, 0..0x20 | 0x80..0xC0) => return Last::Other,
-            (_, 0xC0..0xE0) => (&mut self.alphabetic, Last::Other),
-            (_, 0xE0..) => (&mut self.ideographic, Last::Other),
-            _ => (&mut self.symbols, Last::Symbol),
-        };
-        *counter += weight;
-        self.symbol_runs += if now == Last::Symbol && self.last != Last::Symbol { weight } else { 0 };
-        now
+    pub(super) fn amount(&self, feature: Feature) -> f64 {
+        self.counts.get(feature as usize).map_or(0.0, |count| *count as f64)
+    }
+
+    /// Real text would send a branch the wrong way every few bytes, so each step is looked up.
+    fn count(&mut self, text: &[u8], weight: u64) {
+        let (steps, mut last) = (&*STEPS, self.last);
+        for &byte in text {
+            let Some(&(feature, now)) = steps.get(usize::from(byte)).and_then(|row| row.get(last as usize)) else {
+                break;
+            };
+            if let Some(count) = self.counts.get_mut(feature as usize) {
+                *count += weight;
+            }
+            last = now;
+        }
+        self.last = last;
+    }
+}
+
+/// [`step`] by the byte, and then by the last one.
+static STEPS: LazyLock<[[(Feature, Last); 10]; 256]> = LazyLock::new(|| {
+    use Last::{Backslash, Capital, Escape1, Escape2, Escape3, Escape4, Other, Small, Space, Symbol};
+    let lasts = [Other, Small, Capital, Space, Symbol, Backslash, Escape4, Escape3, Escape2, Escape1];
+    std::array::from_fn(|byte| lasts.map(|last| step(last, byte as u8)))
+});
+
+/// What a byte counts as, and what it is to the next one.
+fn step(last: Last, byte: u8) -> (Feature, Last) {
+    match (last, byte) {
+        (Last::Small | Last::Capital, b'a'..=b'z') => (Feature::Nothing, Last::Small),
+        (Last::Capital, b'A'..=b'Z') => (Feature::Nothing, Last::Capital),
+        (Last::Backslash, b'u') => (Feature::Nothing, Last::Escape4),
+        (Last::Backslash, b'n' | b'r' | b't') => (Feature::Break, Last::Other),
+        (Last::Backslash, _) => (Feature::FirstSymbol, Last::Symbol),
+        (Last::Escape4, b'0') => (Feature::Alphabetic, Last::Escape3),
+        (Last::Escape4, _) => (Feature::Ideographic, Last::Escape3),
+        (Last::Escape3, _) => (Feature::Nothing, Last::Escape2),
+        (Last::Escape2, _) => (Feature::Nothing, Last::Escape1),
+        (Last::Escape1, _) => (Feature::Nothing, Last::Other),
+        (_, b'a'..=b'z') => (Feature::Word, Last::Small),
+        (_, b'A'..=b'Z') => (Feature::Word, Last::Capital),
+        (_, b'0'..=b'9') => (Feature::Digit, Last::Other),
+        (Last::Space, b' ') => (Feature::Indent, Last::Space),
+        (_, b' ') => (Feature::Nothing, Last::Space),
+        (_, b'\\') => (Feature::Nothing, Last::Backslash),
+        // Layout of the JSON itself, and the further bytes of a character.
+        (_, 0..0x20 | 0x80..0xC0) => (Feature::Nothing, Last::Other),
+        (_, 0xC0..0xE0) => (Feature::Alphabetic, Last::Other),
+        (_, 0xE0..) => (Feature::Ideographic, Last::Other),
+        (Last::Symbol, _) => (Feature::FurtherSymbol, Last::Symbol),
+        _ => (Feature::FirstSymbol, Last::Symbol),
     }
 }
 
@@ -114,7 +155,8 @@ fn stretch_at(position: u64) -> (Option<u64>, u64) {
     let block = position / BLOCK_BYTES;
     // The stride doubles each time that the text's length does.
     let stride = (1_u64 << (block / 32).max(1).ilog2()).min(MAX_STRIDE);
-    match (block.next_multiple_of(stride) * BLOCK_BYTES).saturating_sub(position) {
+    // It is a power of two, so this rounds up to its next multiple.
+    match (((block + stride - 1) & !(stride - 1)) * BLOCK_BYTES).saturating_sub(position) {
         0 => (Some(stride), BLOCK_BYTES - position % BLOCK_BYTES),
         gap @ ..=LEAD_IN_BYTES => (Some(0), gap),
         gap => (None, gap - LEAD_IN_BYTES),
@@ -128,8 +170,8 @@ mod tests {
     fn measure(text: &str, piece: usize) -> [u64; 8] {
         let mut size = TextSize::default();
         text.as_bytes().chunks(piece).for_each(|piece| size.add(piece));
-        let TextSize { words, digits, symbols, symbol_runs, breaks, indents, alphabetic, ideographic, .. } = size;
-        [words, digits, symbols, symbol_runs, breaks, indents, alphabetic, ideographic]
+        let [_, words, digits, runs, further, breaks, indents, alphabetic, ideographic] = size.counts;
+        [words, digits, runs + further, runs, breaks, indents, alphabetic, ideographic]
     }
 
     #[test]

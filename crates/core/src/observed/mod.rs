@@ -92,9 +92,9 @@ impl Observed {
         !has_output || self.is_call_by_program
     }
 
-    /// Token events have passed on the fast path, which makes no [`Facts`].
+    /// Stands for [`note_document`](Self::note_document) with a token event that has no figures.
     #[inline]
-    pub(crate) fn tokens_arrived(&mut self, now: Duration) {
+    pub(crate) fn token_arrived(&mut self, now: Duration) {
         self.clock.token(now);
     }
 

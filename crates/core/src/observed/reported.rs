@@ -54,6 +54,9 @@ impl Reported {
     /// Takes in a document's figures, and says whether it had token counts. In a list of replies, each prompt is
     /// repeated for each of its `choices_per_prompt`.
     pub(crate) fn read(&mut self, facts: &Facts, shape: UsageShape, choices_per_prompt: u64, is_final: bool) -> bool {
+        if !facts.has_figures {
+            return false;
+        }
         self.read_times(facts);
         self.audio_seconds = facts.amount(Node::Seconds).or(self.audio_seconds);
         let counted = self.read_usage(facts, shape) || self.read_timings_counts(facts);

@@ -17,6 +17,8 @@ pub(crate) struct Tokens {
     switches: Switches,
     hides_reasoning: bool,
     tail: PromptTail,
+    /// How an output starts, going by the prompt. It is kept because a running usage needs it for each token.
+    by_prompt: Phase,
     /// Whether a prompt's ids have been read. Each choice of a chat repeats them.
     has_prompt_ids: bool,
     pub(super) may_have_lost_ids: bool,
@@ -65,11 +67,13 @@ enum Text {
 
 impl Tokens {
     pub(super) fn new(markers: Option<Arc<Markers>>, plan: &Plan, limit: usize) -> Self {
+        let tail = PromptTail::new(plan.continues_message);
         Self {
+            by_prompt: markers.as_deref().map_or(Phase::Unopened, |markers| tail.start(markers, plan.switches)),
             markers,
             switches: plan.switches,
             hides_reasoning: plan.hides_reasoning,
-            tail: PromptTail::new(plan.continues_message),
+            tail,
             has_prompt_ids: false,
             may_have_lost_ids: false,
             choices: Choices::new(),
@@ -96,6 +100,7 @@ impl Tokens {
     pub(super) fn prompt_ids(&mut self, ids: &[u32]) {
         if let Some(markers) = self.markers.as_deref().filter(|_| !self.has_prompt_ids) {
             self.tail.extend(markers, ids);
+            self.by_prompt = self.tail.start(markers, self.switches);
         }
     }
 
@@ -219,8 +224,7 @@ impl Tokens {
 
     /// Whether the choice starts inside a thought, if that can be known.
     fn start(&self, choice: &Choice) -> Option<Phase> {
-        let markers = self.markers.as_deref()?;
-        let by_prompt = self.tail.start(markers, self.switches);
+        let (markers, by_prompt) = (self.markers.as_deref()?, self.by_prompt);
         if choice.counter.needs_no_prompt() {
             Some(by_prompt)
         } else if markers.rule != Rule::Auto {
@@ -237,11 +241,16 @@ impl Tokens {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn choice(choices: &mut Choices, index: u64, limit: usize) -> Option<&mut Choice> {
     let index = usize::try_from(index).ok().filter(|&index| index < limit)?;
     if choices.len() <= index {
-        choices.resize_with(index + 1, Choice::default);
+        add_choices(choices, index + 1);
     }
     choices.get_mut(index)
+}
+
+#[cold]
+fn add_choices(choices: &mut Choices, count: usize) {
+    choices.resize_with(count, Choice::default);
 }

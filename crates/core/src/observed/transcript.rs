@@ -48,6 +48,10 @@ impl Transcript {
         if self.choices.is_some() { self.limits.held_bytes_per_request.saturating_add(1) } else { TEXT_START_BYTES }
     }
 
+    pub(crate) fn keeps_text(&self) -> bool {
+        self.choices.is_some()
+    }
+
     pub(crate) fn held_bytes(&self) -> usize {
         self.held
     }

@@ -1,7 +1,6 @@
 //! Cuts the text of a list of token ids into the blocks that a prefix cache keeps.
 
-/// One in each byte of a word.
-const ONES: u64 = u64::from_le_bytes([1; 8]);
+use crate::json::first_ids;
 
 /// Takes ids as a prompt listener gets them. A block's text is the same however the list was cut.
 pub struct Blocks {
@@ -39,28 +38,6 @@ impl Blocks {
     pub fn rest(&self) -> &[u8] {
         &self.open
     }
-}
-
-/// The length and the number of the first ids of `text`, up to `wanted` of them.
-fn first_ids(text: &[u8], wanted: usize) -> (usize, usize) {
-    let (mut length, mut ids) = (0, 0);
-    for word in text.as_chunks::<8>().0 {
-        // Every digit has the bit 0x10 set, and a comma has not. The product's top byte is the sum of all eight.
-        let mut commas = (!u64::from_le_bytes(*word) >> 4) & ONES;
-        let count = (commas.wrapping_mul(ONES) >> 56) as usize;
-        if ids + count > wanted {
-            (ids..wanted).for_each(|_| commas &= commas - 1);
-            return (length + commas.trailing_zeros() as usize / 8, wanted);
-        }
-        (length, ids) = (length + 8, ids + count);
-    }
-    for &byte in text.split_at(length).1 {
-        if byte == b',' && ids == wanted {
-            break;
-        }
-        (length, ids) = (length + 1, ids + usize::from(byte == b','));
-    }
-    (length, ids)
 }
 
 #[cfg(test)]

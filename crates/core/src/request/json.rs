@@ -19,7 +19,8 @@ const MAX_NUMBER_BYTES: u64 = 64;
 pub(crate) struct JsonBody {
     dialect: &'static Dialect,
     settings: Arc<Settings>,
-    walker: Walker<Role>,
+    /// `None` while it walks, since its steps need the rest of this body.
+    walker: Option<Walker<Role>>,
     fields: RequestFields,
     state: State,
     /// Bytes read so far.
@@ -52,7 +53,7 @@ impl JsonBody {
         Self {
             dialect,
             settings,
-            walker: Walker::new(Role { field: Field::Root, path: Some(BodyPaths::ROOT) }),
+            walker: Some(Walker::new(Role { field: Field::Root, path: Some(BodyPaths::ROOT) })),
             fields: RequestFields::default(),
             state: State::Reading,
             position: 0,
@@ -64,32 +65,42 @@ impl JsonBody {
     }
 
     pub(super) fn feed(&mut self, mut input: &[u8], out: &mut Vec<u8>, decide: Decide<'_>) {
-        while self.state == State::Reading && !input.is_empty() {
-            let inside = self.walker.current().map(|role| role.field);
-            let (schema, paths) = (self.dialect.in_request, &self.settings.attribution.body_paths);
-            let (used, step) = self.walker.next(input, |parent, key| {
+        if let Some(mut walker) = self.walker.take_if(|_| self.state == State::Reading) {
+            let (schema, settings) = (self.dialect.in_request, self.settings.clone());
+            let paths = &settings.attribution.body_paths;
+            let child = |parent: Role, key: &[u8], kind| {
                 let (field, path) = (schema(parent.field, key), parent.path.and_then(|path| paths.child(path, key)));
-                field.or(path.map(|_| Field::Other)).map(|field| Role { field, path })
-            });
-            let (bytes, rest) = input.split_at(used);
-            input = rest;
-            self.position += used as u64;
-            if matches!(inside, Some(Field::Tools | Field::Tool | Field::ToolPart)) {
-                self.fields.prompt.tools.add(bytes);
-            }
-            if !self.fields.relay.is_empty() {
-                pieces::relay(inside, step.map(|role| role.field), bytes, self.walker.scalar(), &mut self.fields.relay);
-            }
-            if let Step::End { node: Role { field: Field::Root, .. }, empty, .. } = step {
-                let (members, brace) = bytes.split_at(used.saturating_sub(1));
-                self.pass(members, out);
-                self.close(brace, Span { start: 0, end: self.position, empty }, out, decide);
-            } else {
-                self.pass(bytes, out);
-                self.take(step, bytes, out);
-            }
+                let role = field.or(path.map(|_| Field::Other)).map(|field| Role { field, path });
+                // A null. As media, it must not set its prompt apart from those without it.
+                role.filter(|role| (role.field, kind) != (Field::Media, Kind::Scalar))
+            };
+            let used = walker.walk(input, child, |inside, step, bytes| self.step(inside, step, bytes, out, decide));
+            (self.walker, input) = (Some(walker), input.split_at(used).1);
         }
         out.extend_from_slice(input);
+    }
+
+    /// `bytes` led up to `step`, and were read inside the value `inside`.
+    fn step(&mut self, inside: Option<Role>, step: Step<Role>, bytes: &[u8], out: &mut Vec<u8>, decide: Decide<'_>) {
+        if self.state != State::Reading {
+            return out.extend_from_slice(bytes);
+        }
+        let inside = inside.map(|role| role.field);
+        self.position += bytes.len() as u64;
+        if matches!(inside, Some(Field::Tools | Field::Tool | Field::ToolPart)) {
+            self.fields.prompt.tools.add(bytes);
+        }
+        if !self.fields.relay.is_empty() {
+            pieces::relay(inside, step.map(|role| role.field), bytes, &mut self.fields.relay);
+        }
+        if let Step::End { node: Role { field: Field::Root, .. }, empty, .. } = step {
+            let (members, brace) = bytes.split_at(bytes.len().saturating_sub(1));
+            self.pass(members, out);
+            self.close(brace, Span { start: 0, end: self.position, empty }, out, decide);
+        } else {
+            self.pass(bytes, out);
+            self.take(step, bytes, out);
+        }
     }
 
     pub(super) fn end(&mut self, out: &mut Vec<u8>) {
@@ -131,7 +142,7 @@ impl JsonBody {
 
     fn take(&mut self, step: Step<Role>, bytes: &[u8], out: &mut Vec<u8>) {
         match step {
-            Step::More | Step::Comma => {}
+            Step::More => {}
             Step::Invalid | Step::Begin(Role { field: Field::Root, .. }, Kind::Array | Kind::String | Kind::Scalar) => {
                 self.give_up(out)
             }
@@ -145,7 +156,7 @@ impl JsonBody {
                 }
             }
             Step::End { node: role, .. } if role.field.is_measured_only() => {}
-            Step::End { node: role, kind, empty } => self.end_value(role, kind, empty),
+            Step::End { node: role, kind, empty, scalar } => self.end_value(role, kind, empty, scalar),
         }
     }
 
@@ -158,8 +169,6 @@ impl JsonBody {
             (Field::PromptPart | Field::TokenId, Kind::Scalar) => prompt.token_ids += 1,
             (Field::PromptPart, _) => *listed_prompts += 1,
             (Field::EmbedsPart, _) => *listed_embeds += 1,
-            // A null. As media, it must not set its prompt apart from those without it.
-            (Field::Media, Kind::Scalar) => self.walker.pass_over(),
             (_, Kind::Scalar) => {}
             (Field::Message | Field::System, _) | (Field::Messages, Kind::String) => prompt.messages += 1,
             (Field::Media, _) => prompt.media += 1,
@@ -177,11 +186,11 @@ impl JsonBody {
         }
     }
 
-    fn end_value(&mut self, Role { field, path }: Role, kind: Kind, empty: bool) {
+    fn end_value(&mut self, Role { field, path }: Role, kind: Kind, empty: bool, scalar: Option<Scalar>) {
         let span = Span { start: self.starts.pop().unwrap_or(0), end: self.position, empty };
         let value = match kind {
             Kind::Scalar if span.end - span.start > MAX_NUMBER_BYTES => Value::Scalar(Scalar::Number(f64::NAN)),
-            Kind::Scalar => Value::Scalar(self.walker.scalar()),
+            Kind::Scalar => Value::Scalar(scalar.unwrap_or_default()),
             Kind::String => Value::Text(unescape(&self.text)),
             Kind::Object | Kind::Array => Value::Container(kind),
         };

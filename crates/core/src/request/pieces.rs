@@ -4,8 +4,8 @@ use crate::dialect::Field;
 use crate::json::{Kind, Scalar, Step};
 use crate::prefix::{Piece, PromptRelay};
 
-/// `bytes` led up to `step`, and were read inside the value `inside`. `scalar` is the last one that ended.
-pub(super) fn relay(inside: Option<Field>, step: Step<Field>, bytes: &[u8], scalar: Scalar, to: &mut PromptRelay) {
+/// `bytes` led up to `step`, and were read inside the value `inside`.
+pub(super) fn relay(inside: Option<Field>, step: Step<Field>, bytes: &[u8], to: &mut PromptRelay) {
     match (inside, step) {
         (Some(Field::ToolPart), _) => to.piece(Piece::Tools(bytes)),
         (Some(Field::Media), _) => to.piece(Piece::Media(bytes)),
@@ -23,7 +23,7 @@ pub(super) fn relay(inside: Option<Field>, step: Step<Field>, bytes: &[u8], scal
             }
         }
         (_, Step::End { node: Field::Text, kind: Kind::String, .. }) => to.piece(Piece::TextEnds),
-        (_, Step::End { node: Field::Text, kind: Kind::Scalar, .. }) => match scalar {
+        (_, Step::End { node: Field::Text, scalar: Some(scalar), .. }) => match scalar {
             Scalar::Null => {}
             Scalar::Bool(flag) => to.piece(Piece::Text(&[flag.into()])),
             Scalar::Number(number) => to.piece(Piece::Text(&number.to_le_bytes())),

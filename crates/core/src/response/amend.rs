@@ -69,11 +69,15 @@ fn reasoning(facts: &Facts, observed: &Observed, usage: Span, counts: Counts, ed
     match facts.object(Node::CompletionDetails) {
         Some(_) if facts.count(Node::ReasoningTokens) == Some(count) => {}
         Some(details) => edits.set(details, key, facts.span(Node::ReasoningTokens), &count),
-        None if is_chat_usage(observed) => {
-            let options = UsageOptions::default().stream(observed.is_stream() && !observed.context().restreams());
-            edits.set(usage, details_key, null, &make_usage(counts, options).completion_tokens_details);
+        None if is_chat_usage(observed) && (!observed.is_stream() || observed.context().restreams()) => {
+            edits.set(usage, details_key, null, &make_usage(counts, UsageOptions::default()).completion_tokens_details);
         }
-        None => edits.set_raw(usage, details_key, null, format!(r#"{{"{key}":{count}}}"#).as_bytes()),
+        // A running usage gets this with each token, and serde would take longer over its key than all the rest.
+        None => edits.set_with(usage, details_key, null, |text| {
+            [b"{\"", key.as_bytes(), b"\":"].into_iter().for_each(|part| text.extend_from_slice(part));
+            let _ = serde_json::to_writer(&mut *text, &count);
+            text.push(b'}');
+        }),
     }
 }
 

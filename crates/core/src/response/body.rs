@@ -123,8 +123,10 @@ impl Body {
     }
 
     pub(super) fn salvage(&mut self, now: Duration, observed: &mut Observed) {
-        if let Reader::Whole(whole) = &mut self.reader {
-            whole.salvage(now, observed);
+        match &mut self.reader {
+            Reader::Unread => {}
+            Reader::Stream(stream) => stream.read_cut_event(observed),
+            Reader::Whole(whole) => whole.salvage(now, observed),
         }
     }
 
@@ -142,7 +144,10 @@ impl Body {
     }
 
     /// If the bytes so far stop inside a document, sends on what is held of it and says so. It is still read.
-    pub(super) fn release_unfinished(&mut self, out: &mut Vec<u8>) -> bool {
+    pub(super) fn release_unfinished(&mut self, observed: &mut Observed, out: &mut Vec<u8>) -> bool {
+        if let Reader::Stream(stream) = &mut self.reader {
+            stream.read_cut_event(observed);
+        }
         match &mut self.reader {
             Reader::Stream(stream) if stream.is_inside_document() => stream.release(out),
             Reader::Whole(whole) if whole.is_inside_document() => whole.release(out),

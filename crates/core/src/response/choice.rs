@@ -20,7 +20,7 @@ pub(super) struct ChoiceReader {
     has_ids: bool,
     thought: Vec<u8>,
     /// Some engines send a thought under both of its names. The first one counts.
-    thought_node: Option<Node>,
+    pub(super) thought_node: Option<Node>,
     answer: Vec<u8>,
     text_bytes: u64,
     /// How many ids the prompt that is being read has had.
@@ -70,7 +70,7 @@ impl ChoiceReader {
     pub(super) fn output_id_run(&mut self, input: &[u8]) -> usize {
         // An id takes about five bytes.
         self.ids.reserve((input.len() / 5).min(ID_BATCH));
-        read_run(input, &mut self.ids)
+        read_run(input, 0, &mut self.ids)
     }
 
     /// The same for a prompt's ids. Those that the listener does not need are only counted.
@@ -80,7 +80,7 @@ impl ChoiceReader {
         listener.unread_prompt_ids(input.split_at(passed).0);
         // The end of the list of output ids serves as a buffer.
         let output_ids = self.ids.len();
-        let length = passed + read_run(input.split_at(passed).1, &mut self.ids);
+        let length = read_run(input, passed, &mut self.ids);
         self.prompt_ids += unread + (self.ids.len() - output_ids) as u64;
         listener.prompt_ids(self.ids.drain(output_ids..).as_slice());
         length

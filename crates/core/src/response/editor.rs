@@ -2,7 +2,7 @@
 
 use super::amend;
 use super::document::Document;
-use crate::dialect::{AskedBy, Content, Facts, Meaning, Node, UsageChunk};
+use crate::dialect::{AskedBy, Content, Facts, FieldSpan, Meaning, Node, NodeSet, UsageChunk};
 use crate::engine::{Capabilities, VLLM_0_16};
 use crate::figures::Figures;
 use crate::json::{Edits, Kind};
@@ -32,6 +32,40 @@ struct Waiting {
     /// Its edits, should it not be the one with the final usage.
     edits: Edits,
     shows_usage: bool,
+}
+
+/// What the editor does with every token event of one shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Handling {
+    Send,
+    Drop,
+    /// It depends on the event's figures or on the stream so far, so [`EventEditor::token_event`] has to be asked.
+    Edit,
+}
+
+impl Handling {
+    pub(super) fn of(facts: &Facts, hidden: NodeSet, observed: &Observed) -> Self {
+        let is_for_ids = is_only_there_for_ids(facts, hidden);
+        if facts.has_figures
+            || facts.has(Node::IdCarrier)
+            || facts.field(Node::Timings).is_some()
+            || observed.context().plan.timings_per_token == AskedBy::Client
+            || (is_for_ids && facts.has(Node::Logprobs))
+        {
+            Self::Edit
+        } else if is_for_ids {
+            Self::Drop
+        } else {
+            Self::Send
+        }
+    }
+}
+
+/// What is left to do for a chunk whose edits have been made.
+enum Chunk {
+    Dropped,
+    Ready,
+    Waits { shows_usage: bool },
 }
 
 impl EventEditor {
@@ -70,11 +104,8 @@ impl EventEditor {
         if has_final_usage && !meaning.terminal && self.hides_usage(observed) && !self.forces_usage {
             return self.fold_usage_chunk(document, observed, out);
         }
-        if let Some(carrier) = document.carrier_of_hidden_ids() {
-            if document.facts.choices == 0 && !has_final_usage {
-                return;
-            }
-            self.edits.remove(carrier.member.clone());
+        if !self.hide_carrier(&document.facts, document.hidden, has_final_usage) {
+            return;
         }
         if meaning.terminal && !has_final_usage {
             self.end(observed, out);
@@ -85,18 +116,49 @@ impl EventEditor {
                 amend::final_usage(&document.facts, observed, &mut self.edits);
             }
         } else if document.facts.choices > 0 {
-            return self.chunk(document, observed, out);
+            match self.chunk(&document.facts, document.hidden, observed) {
+                Chunk::Dropped => return,
+                Chunk::Ready => {}
+                Chunk::Waits { shows_usage } => {
+                    let (bytes, facts) =
+                        (std::mem::take(&mut document.held.bytes), std::mem::take(&mut document.facts));
+                    let edits = std::mem::take(&mut self.edits);
+                    self.waiting = Some(Box::new(Waiting { bytes, facts, edits, shows_usage }));
+                    return;
+                }
+            }
         }
         document.held.emit(&mut self.edits, out);
     }
 
-    /// An event with a choice.
-    fn chunk(&mut self, document: &mut Document, observed: &Observed, out: &mut Vec<u8>) {
-        let (facts, plan) = (&document.facts, &observed.context().plan);
+    /// What [`event`](Self::event) comes to for a token event that ends nothing, while no chunk waits: the edits for
+    /// the caller to apply, or `None` if the event is dropped.
+    pub(super) fn token_event(&mut self, facts: &Facts, hidden: NodeSet, observed: &Observed) -> Option<&mut Edits> {
+        let is_sent = self.hide_carrier(facts, hidden, false)
+            && (facts.choices == 0 || matches!(self.chunk(facts, hidden, observed), Chunk::Ready));
+        is_sent.then_some(&mut self.edits)
+    }
+
+    /// Takes out an `IdCarrier` that has only our ids, and says whether the event has anything else for the client.
+    fn hide_carrier(&mut self, facts: &Facts, hidden: NodeSet, has_final_usage: bool) -> bool {
+        let Some(carrier) = carrier_of_hidden_ids(facts, hidden) else { return true };
+        let has_more = facts.choices > 0 || has_final_usage;
+        if has_more {
+            self.edits.remove(carrier.member.clone());
+        }
+        has_more
+    }
+
+    /// Makes the edits of an event with a choice.
+    fn chunk(&mut self, facts: &Facts, hidden: NodeSet, observed: &Observed) -> Chunk {
+        let plan = &observed.context().plan;
         let usage = facts.field(Node::Usage).filter(|field| field.kind == Kind::Object);
         self.forces_usage |= usage.is_some() && plan.running_usage == AskedBy::Nobody && !facts.finishes();
-        if document.hidden.contains(Node::OutputIds) && self.is_only_there_for_ids(facts, observed) {
-            return self.edits.clear();
+        if is_only_there_for_ids(facts, hidden)
+            && (!facts.has(Node::Logprobs) || self.engine(observed).skips_logprobs_without_text)
+        {
+            self.edits.clear();
+            return Chunk::Dropped;
         }
         let hides_usage = self.hides_usage(observed) && !self.forces_usage;
         let unasked = usage.filter(|_| match plan.running_usage {
@@ -126,22 +188,7 @@ impl EventEditor {
                 amend::timings(facts, observed, &figures, &mut self.edits);
             }
         }
-        if waits {
-            let (bytes, facts) = (std::mem::take(&mut document.held.bytes), std::mem::take(&mut document.facts));
-            self.waiting =
-                Some(Box::new(Waiting { bytes, facts, edits: std::mem::take(&mut self.edits), shows_usage }));
-        } else {
-            document.held.emit(&mut self.edits, out);
-        }
-    }
-
-    /// vLLM sends no chunk for a step in which its parser has no text, unless there are ids or logprobs to send.
-    fn is_only_there_for_ids(&self, facts: &Facts, observed: &Observed) -> bool {
-        facts.choices == 1
-            && has_empty_delta(facts)
-            && !facts.has(Node::FinishReason)
-            && facts.has(Node::OutputIds)
-            && (!facts.has(Node::Logprobs) || self.engine(observed).skips_logprobs_without_text)
+        if waits { Chunk::Waits { shows_usage } } else { Chunk::Ready }
     }
 
     /// Where discovery did not get the engine's version, the stream's shape stands in for it.
@@ -199,6 +246,24 @@ impl EventEditor {
         }
         self.release(out);
     }
+}
+
+/// vLLM sends no chunk for a step in which its parser has no text, unless there are ids or logprobs to send.
+fn is_only_there_for_ids(facts: &Facts, hidden: NodeSet) -> bool {
+    has_empty_delta(facts)
+        && hidden.contains(Node::OutputIds)
+        && facts.choices == 1
+        && !facts.has(Node::FinishReason)
+        && facts.has(Node::OutputIds)
+}
+
+/// The `IdCarrier`, if it has nothing in it but lists that we asked for.
+fn carrier_of_hidden_ids(facts: &Facts, hidden: NodeSet) -> Option<&FieldSpan> {
+    let carrier =
+        facts.field(Node::IdCarrier).filter(|_| hidden.contains(Node::IdCarrier) && !facts.has(Node::Unrelated))?;
+    let is_inside = |field: &&FieldSpan| (carrier.span.start + 1..carrier.span.end).contains(&field.span.start);
+    let mut lists = facts.fields.iter().filter(is_inside).filter(|field| field.kind == Kind::Array).peekable();
+    (lists.peek().is_some() && lists.all(|list| hidden.contains(list.node))).then_some(carrier)
 }
 
 fn has_empty_delta(facts: &Facts) -> bool {

@@ -7,11 +7,12 @@ use crate::json::{Kind, Step, Walker};
 pub(super) struct Embedded {
     walker: Walker<Node>,
     escaped: bool,
+    list: Option<Node>,
 }
 
 impl Embedded {
     pub(super) fn new(root: Node) -> Self {
-        Self { walker: Walker::new(root), escaped: false }
+        Self { walker: Walker::new(root), escaped: false, list: None }
     }
 
     /// Reads more of the string. `each` gets a list's node with each of its ids, and then with `None`.
@@ -22,21 +23,22 @@ impl Embedded {
             !self.escaped
         });
         let json: Vec<u8> = unescaped.copied().collect();
-        let mut rest = json.as_slice();
-        while !rest.is_empty() {
-            let (used, step) = self.walker.next(rest, schema);
-            rest = rest.split_at(used).1;
-            match (step, self.walker.current()) {
-                (Step::Invalid, _) => return,
-                (Step::End { node: Node::TokenId, .. }, Some(list)) => {
-                    let id = self.walker.scalar().count().and_then(|id| u32::try_from(id).ok());
+        // An id's step comes while the id itself is the innermost value, so its list is noted as it begins.
+        let list = &mut self.list;
+        self.walker.walk(
+            &json,
+            |parent, key, _| schema(parent, key),
+            |inside, step, _| match step {
+                Step::Begin(Node::TokenId, _) => *list = inside,
+                Step::End { node: Node::TokenId, scalar, .. } if let Some(list) = *list => {
+                    let id = scalar.and_then(|scalar| u32::try_from(scalar.count()?).ok());
                     each(list, Some(id.unwrap_or(u32::MAX)));
                 }
-                (Step::End { node: list @ (Node::PromptIds | Node::OutputIds), kind: Kind::Array, .. }, _) => {
+                Step::End { node: list @ (Node::PromptIds | Node::OutputIds), kind: Kind::Array, .. } => {
                     each(list, None)
                 }
                 _ => {}
-            }
-        }
+            },
+        );
     }
 }

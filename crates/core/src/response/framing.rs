@@ -2,7 +2,7 @@
 
 use crate::sse::{Framer, Piece};
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Framing {
     ServerSent(Framer),
     /// NDJSON: each line is an event, and all of it is data.

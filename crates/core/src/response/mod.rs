@@ -1,7 +1,8 @@
 //! A response on its way to the client: decoded if need be, read, edited, and for `restream` assembled.
 //!
 //! Reading is in `document`, `choice`, `embedded` and `template`, and writes to [`Observed`]. Editing is in `editor`
-//! and `amend`, and only reads it. `stream` and `whole` do the one and then the other for each document.
+//! and `amend`, and only reads it. `stream` and `whole` do the one and then the other for each document, and
+//! `fast_path` does both for an event that fits a template.
 
 mod amend;
 mod assemble;
@@ -10,8 +11,10 @@ mod choice;
 mod document;
 mod editor;
 mod embedded;
+mod fast_path;
 mod framing;
 mod held;
+mod holes;
 mod inflate;
 mod stream;
 mod template;
@@ -22,6 +25,7 @@ use std::time::Duration;
 
 use self::assemble::Assembler;
 use self::body::{Body, Format};
+use self::choice::KEPT_CAPACITY;
 pub(crate) use self::document::Document;
 use self::inflate::{Inflater, STEP_BYTES};
 #[cfg(feature = "internal")]
@@ -63,6 +67,8 @@ pub(crate) struct Response {
     remaining: Option<u64>,
     /// The start of an error's body.
     error_text: Vec<u8>,
+    /// Takes the body's output where the client does not get that. It is kept so that an event allocates nothing.
+    edited: Vec<u8>,
 }
 
 impl Response {
@@ -92,6 +98,7 @@ impl Response {
             body: Body::new(format, &context, rewrites, fast_path),
             inflater,
             error_text: Vec::new(),
+            edited: Vec::new(),
             assembler: assembles.then(|| Assembler::new(context.dialect)).flatten().map(Box::new),
             remaining: header("content-length").and_then(|length| length.trim().parse().ok()),
             observed: Observed::new(context, matches!(format, Format::Events | Format::Lines)),
@@ -125,13 +132,8 @@ impl Response {
         }
         if self.inflater.is_none() {
             self.with_body(out, |body, observed, out| body.feed(input, now, observed, out));
-        }
-        for step in input.chunks(STEP_BYTES) {
-            let Some((decoded, is_sound)) = self.inflater.as_mut().map(|inflater| inflater.decode(step)) else { break };
-            self.with_body(out, |body, observed, out| body.feed(&decoded, now, observed, out));
-            if !is_sound {
-                self.observed.skip(Skip::EncodedResponse);
-            }
+        } else {
+            self.inflate(input, now, out);
         }
         // Another filter may have lengthened the body and left the header as it was.
         self.remaining = self.remaining.and_then(|remaining| remaining.checked_sub(input.len() as u64));
@@ -140,11 +142,22 @@ impl Response {
         }
     }
 
+    #[inline(never)]
+    fn inflate(&mut self, input: &[u8], now: Duration, out: &mut Vec<u8>) {
+        for step in input.chunks(STEP_BYTES) {
+            let Some((decoded, is_sound)) = self.inflater.as_mut().map(|inflater| inflater.decode(step)) else { break };
+            self.with_body(out, |body, observed, out| body.feed(&decoded, now, observed, out));
+            if !is_sound {
+                self.observed.skip(Skip::EncodedResponse);
+            }
+        }
+    }
+
     /// Nothing may be held now: with trailers, a host learns of the end too late to send anything more. But a document
     /// that is unfinished may yet go on, and its ids must stay hidden if it does.
     fn reach_declared_end(&mut self, now: Duration, out: &mut Vec<u8>) {
         let mut may_go_on = false;
-        self.with_body(out, |body, _, out| may_go_on = body.release_unfinished(out));
+        self.with_body(out, |body, observed, out| may_go_on = body.release_unfinished(observed, out));
         if may_go_on {
             self.remaining = None;
         } else {
@@ -225,9 +238,13 @@ impl Response {
         if self.plan.rewrites && !self.plan.assembles {
             return step(&mut self.body, &mut self.observed, out);
         }
-        let mut edited = Vec::new();
+        let mut edited = std::mem::take(&mut self.edited);
         step(&mut self.body, &mut self.observed, &mut edited);
         self.assemble(&edited, out);
+        if edited.capacity() <= KEPT_CAPACITY {
+            edited.clear();
+            self.edited = edited;
+        }
     }
 
     fn assemble(&mut self, events: &[u8], out: &mut Vec<u8>) {

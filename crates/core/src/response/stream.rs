@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::document::Document;
 use super::editor::EventEditor;
+use super::fast_path::{FastPath, Passage};
 use super::framing::Framing;
-use super::template::Template;
-use crate::dialect::{AskedBy, Content, Meaning};
+use crate::dialect::{Content, Meaning};
 use crate::figures::text_worth_counting;
 use crate::json::extend_within;
 use crate::observed::Observed;
@@ -17,17 +17,17 @@ const DONE: &[u8] = b"[DONE]";
 
 /// The response calls [`feed`](Self::feed) with each piece and [`end`](Self::end) after the last.
 ///
-/// An event that fits the `template` passes at once. Any other goes from the `framer` to the `document`, which reads it,
+/// An event like an earlier one takes the `fast_path`. Any other goes from the `framer` to the `document`, which reads it,
 /// and at its end to the `editor`, which decides what the client gets.
 #[derive(Debug)]
 pub(super) struct Stream {
     framer: Framing,
     document: Document,
     editor: EventEditor,
-    template: Option<Template>,
+    fast_path: Option<FastPath>,
     /// The first bytes of the event's data, if it has a `data` line.
     data_start: Vec<u8>,
-    /// Whether the event began at the start of a line, as one that the template fits will.
+    /// Whether the event began at the start of a line, as one on the fast path will.
     began_cleanly: bool,
     flow: Flow,
     /// The event that waits for the tokenizer's counts.
@@ -46,12 +46,15 @@ enum Flow {
 }
 
 impl Stream {
-    pub(super) fn new(framer: Framing, document: Document, fast_path: bool) -> Self {
+    pub(super) fn new(framer: Framing, mut document: Document, fast_path: bool) -> Self {
+        if fast_path {
+            document.holes.begin();
+        }
         Self {
             framer,
             document,
             editor: EventEditor::default(),
-            template: fast_path.then(Template::default),
+            fast_path: fast_path.then(FastPath::default),
             data_start: Vec::new(),
             began_cleanly: true,
             flow: Flow::Held,
@@ -64,7 +67,7 @@ impl Stream {
     }
 
     pub(super) fn held_bytes(&self) -> usize {
-        self.document.held_bytes()
+        self.document.held_bytes() + self.fast_path.as_ref().map_or(0, |fast_path| fast_path.cut.len())
     }
 
     /// Reads `input` until it is used up or the stream pauses, and gives what is left.
@@ -80,11 +83,16 @@ impl Stream {
             if observed.context().restreams() && observed.clock().answered.is_some() {
                 return &[];
             }
-            if self.document.held.end() == 0 && self.framer.at_line_start() && !self.editor.is_waiting() {
-                input = self.pass_by_template(input, now, observed, out);
+            if let Self { fast_path: Some(fast_path), framer, document, editor, .. } = self
+                && document.held.end() == 0
+                && framer.at_line_start()
+                && !editor.is_waiting()
+            {
+                input = fast_path.pass(input, &mut Passage { framer, document, editor, observed, now, out });
                 if input.is_empty() {
                     break;
                 }
+                self.read_cut_event(observed);
             }
             let (used, piece) = self.framer.next(input);
             let (bytes, rest) = input.split_at(used);
@@ -105,22 +113,17 @@ impl Stream {
         input
     }
 
-    /// Passes the events at the start of `input` that fit the template, and gives what is left.
-    fn pass_by_template<'a>(
-        &mut self,
-        input: &'a [u8],
-        now: Duration,
-        observed: &mut Observed,
-        out: &mut Vec<u8>,
-    ) -> &'a [u8] {
-        let mut rest = input;
-        while let Some(length) = self.template.as_ref().and_then(|template| template.pass(rest, observed, out)) {
-            rest = rest.split_at(length).1;
+    /// Reads the start of an event that the fast path has kept back. It has no end of an event in it.
+    pub(super) fn read_cut_event(&mut self, observed: &mut Observed) {
+        let Some(fast_path) = self.fast_path.as_mut().filter(|fast_path| !fast_path.cut.is_empty()) else { return };
+        let cut = std::mem::take(&mut fast_path.cut);
+        let mut rest = cut.as_slice();
+        while !rest.is_empty() {
+            let (used, piece) = self.framer.next(rest);
+            let bytes;
+            (bytes, rest) = rest.split_at(used);
+            self.take(piece, bytes, observed);
         }
-        if rest.len() < input.len() {
-            observed.tokens_arrived(now);
-        }
-        rest
     }
 
     fn take(&mut self, piece: Piece, mut bytes: &[u8], observed: &mut Observed) {
@@ -144,13 +147,14 @@ impl Stream {
 
     /// Lets go of the current event. Its ids stay hidden, and it is still counted.
     pub(super) fn spill(&mut self, reason: Skip, observed: &mut Observed, out: &mut Vec<u8>) {
+        self.read_cut_event(observed);
         if self.paused.is_none() && !self.document.held.bytes.is_empty() {
             observed.skip(reason);
             self.release(out);
         }
     }
 
-    /// Whether the bytes so far stop before the end of an event's JSON.
+    /// Whether the bytes so far stop before the end of an event's JSON. Call `read_cut_event` first.
     pub(super) fn is_inside_document(&self) -> bool {
         self.document.held.end() > 0
             && self.flow != Flow::AfterDone
@@ -199,12 +203,8 @@ impl Stream {
     fn send(&mut self, meaning: Meaning, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
         if self.flow == Flow::Held {
             let is_whole_lines = self.began_cleanly && self.document.held.bytes.ends_with(b"\n");
-            let is_plain = meaning.content == Content::Generated
-                && !meaning.failed
-                && is_whole_lines
-                && observed.context().plan.timings_per_token != AskedBy::Client;
-            if let Some(template) = self.template.as_mut().filter(|_| is_plain) {
-                template.learn(&self.document);
+            if let Some(fast_path) = self.fast_path.as_mut().filter(|_| is_whole_lines) {
+                fast_path.learn(&self.document, meaning, self.framer, observed);
             }
             self.editor.event(&mut self.document, meaning, observed, out);
         }
@@ -212,6 +212,9 @@ impl Stream {
             observed.note_answered(now);
         }
         self.document.reset();
+        if self.fast_path.is_some() {
+            self.document.holes.begin();
+        }
         self.data_start.clear();
         self.flow = if self.framer.in_data() { Flow::AfterDone } else { Flow::Held };
         self.began_cleanly = self.framer.at_line_start();
@@ -219,6 +222,7 @@ impl Stream {
 
     /// The stream is over. It may pause once more, and then has to be ended again.
     pub(super) fn end(&mut self, now: Duration, observed: &mut Observed, out: &mut Vec<u8>) {
+        self.read_cut_event(observed);
         if self.document.held.end() > 0 {
             self.end_event(now, observed, out);
         }

@@ -1,179 +1,167 @@
-//! The fast path. A stream's token events differ only in a few values, so the last one is a template for the next.
-//!
-//! Whatever does not fit the template exactly goes the general way, which then makes a new template.
+//! An event that has been read, as a pattern for later ones: the same bytes, with other values in its holes.
+
+use std::ops::Range;
+
+use wide::u8x16;
 
 use super::document::Document;
-use crate::dialect::Node;
-use crate::json::{Kind, integer};
+use super::holes::{Hole, HoleKind, OutputPlaces};
+use crate::dialect::{Facts, Node};
+use crate::json::{Scalar, after_string, after_value, integer, read_list, read_scalar};
 use crate::observed::{Listener, Output};
-use crate::settings::MIN_HELD_BYTES;
 
-/// A longer event could be past a limit, which only the general path checks.
-const MAX_EVENT_BYTES: usize = MIN_HELD_BYTES;
-/// An event with more ids than this goes the general way.
-const MAX_IDS: usize = 32;
+/// The longest event that becomes a template or fits one. It has too few ids for a reader to hand them over in batches.
+const MAX_EVENT_BYTES: usize = 2048;
+const NULL: &[u8] = b"null";
 
-/// The stream offers each event to [`pass`](Self::pass) first, and to [`learn`](Self::learn) if it went the general way.
+/// Made by [`learn`](Self::learn). [`fit`](Self::fit) compares an event with it and changes nothing else. If the event
+/// fits, the other methods then do with it what its reader would have done.
 #[derive(Debug, Default)]
 pub(crate) struct Template {
-    /// An event as it went out, or nothing if there is no template.
+    /// The event as its reader held it.
     event: Vec<u8>,
-    /// The values that vary, in order: what each is, and where it starts and ends in `event`.
-    /// There is at most one of each. They are stored inline, which saves each token a cache miss.
-    holes: [Option<(Hole, u32, u32)>; 4],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Hole {
-    Index,
-    Sequence,
-    /// The inside of a string.
-    Thought,
-    Answer,
-    Ids {
-        hidden: bool,
-    },
+    holes: Vec<Hole>,
+    outputs: Vec<OutputPlaces>,
+    /// If they are kept: with the numbers of the last event that fitted, and the spans of the template's own.
+    facts: Option<Box<Facts>>,
 }
 
 impl Template {
-    /// Makes the event in `document` the template if it is a plain token event, and says whether it is.
-    pub(crate) fn learn(&mut self, document: &Document) -> bool {
-        let facts = &document.facts;
-        let special = [
-            Node::Usage,
-            Node::Timings,
-            Node::Metrics,
-            Node::PromptIds,
-            Node::ToolCall,
-            Node::Logprobs,
-            Node::IdCarrier,
-            Node::ChoiceUsage,
-            Node::VendorUsage,
-            Node::SummedCompletion,
-            Node::CallId,
-            Node::Status,
-        ];
-        let is_plain = facts.has_thought != facts.has_answer
-            && !facts.repeats
-            && !facts.finishes()
-            && !facts.is_true(Node::Done)
-            && !special.into_iter().any(|node| facts.has(node))
-            && document.held.bytes.len() <= MAX_EVENT_BYTES;
-        if !is_plain {
-            return false;
-        }
+    /// Whether the event that `document` has just read can be a template, with or without its facts.
+    pub(crate) fn can_learn(document: &Document, keeps_facts: bool) -> bool {
+        document.holes.are_complete
+            && document.held.bytes.len() <= MAX_EVENT_BYTES
+            && document.facts.object(Node::Root).is_some()
+            // Facts have one place for a node, so they could not tell which of its holes counts.
+            && !(keeps_facts && document.facts.repeats)
+    }
+
+    /// Becomes the template of an event of which [`can_learn`](Self::can_learn) is true.
+    pub(crate) fn learn(&mut self, document: &Document, keeps_facts: bool) {
         self.event.clone_from(&document.held.bytes);
-        self.holes = Default::default();
-        let mut free = self.holes.iter_mut();
-        let mut text = Some(if facts.has_thought { Hole::Thought } else { Hole::Answer });
-        for field in &facts.fields {
-            let (start, end) = (field.span.start as u32, field.span.end as u32);
-            let hole = match (field.node, field.kind) {
-                (Node::Index, Kind::Scalar) => Some((Hole::Index, start, end)),
-                (Node::Sequence, Kind::Scalar) => Some((Hole::Sequence, start, end)),
-                (Node::OutputIds, Kind::Array) => {
-                    // The document has already put `null` in the place of a list that it hides.
-                    let hidden = self.event.get(start as usize..end as usize) == Some(b"null");
-                    Some((Hole::Ids { hidden }, start, end))
-                }
-                (Node::Thought | Node::ThoughtAlias | Node::Answer, Kind::String) if end - start > 2 => {
-                    text.take().map(|hole| (hole, start + 1, end - 1))
-                }
-                _ => None,
-            };
-            if hole.is_some()
-                && let Some(slot) = free.next()
-            {
-                *slot = hole;
-            }
-        }
-        true
+        self.holes.clone_from(&document.holes.list);
+        self.outputs.clone_from(&document.holes.outputs);
+        self.facts = keeps_facts.then(|| Box::new(document.facts.clone()));
     }
 
-    /// Passes the event at the start of `input` if it fits, and gives its length.
+    pub(super) fn event(&self) -> &[u8] {
+        &self.event
+    }
+
+    pub(super) fn facts(&self) -> Option<&Facts> {
+        self.facts.as_deref()
+    }
+
+    /// The event at the start of `input`, if it fits. Its ids are then in `ids`.
+    ///
+    /// Most holes, such as a time in seconds, keep their value for long. Only with `tries_all` may those differ that
+    /// never have.
     #[inline]
-    pub(crate) fn pass(&self, input: &[u8], listener: &mut impl Listener, out: &mut Vec<u8>) -> Option<usize> {
+    pub(crate) fn fit<'a>(&mut self, input: &'a [u8], ids: &mut Vec<u32>, tries_all: bool) -> Option<&'a [u8]> {
         let input = input.get(..MAX_EVENT_BYTES).unwrap_or(input);
-        let (mut rest, mut known) = (input, 0);
-        let (mut output, mut list, mut count, mut hidden_ids) = (Output::default(), [0; MAX_IDS], None, None);
-        for (hole, start, end) in self.holes.iter().map_while(|hole| *hole) {
-            rest = after(rest, self.event.get(known..start as usize)?)?;
-            known = end as usize;
-            match hole {
-                Hole::Index => (output.index, rest) = integer(rest).map(|(index, rest)| (index.into(), rest))?,
-                Hole::Sequence => rest = integer(rest)?.1,
-                Hole::Thought => (output.thought, rest) = text(rest)?,
-                Hole::Answer => (output.answer, rest) = text(rest)?,
-                Hole::Ids { hidden } => {
-                    let from = input.len() - rest.len();
-                    (count, rest) = ids(rest, &mut list).map(|(count, rest)| (Some(count), rest))?;
-                    hidden_ids = hidden.then_some((from, input.len() - rest.len()));
+        let (mut at, mut known) = (0, 0);
+        ids.clear();
+        for hole in self.holes.iter_mut().filter(|hole| hole.varies || tries_all) {
+            let start = after(input, at, self.event.get(known..usize::from(hole.start))?)?;
+            known = usize::from(hole.end);
+            let output = self.outputs.get_mut(usize::from(hole.output));
+            match hole.kind {
+                HoleKind::Thought | HoleKind::Answer => {
+                    at = after_string(input, start).filter(|end| end - start > 2)?;
+                    let text = start as u16 + 1..at as u16 - 1;
+                    *(if hole.kind == HoleKind::Thought { &mut output?.thought } else { &mut output?.answer }) = text;
+                }
+                HoleKind::Ids { hidden } => {
+                    let (output, first) = (output?, ids.len() as u16);
+                    at = read_list(input, start, ids)?;
+                    output.ids = Some(first..ids.len() as u16);
+                    if hidden {
+                        (output.hidden, hole.length) = (Some(start as u16..at as u16), NULL.len() as u16);
+                        continue;
+                    }
+                }
+                HoleKind::Unread(kind) => at = after_value(input, start, kind)?,
+                HoleKind::Number(node) => {
+                    let (number @ Scalar::Number(_), end) = read_scalar(input, start)? else { return None };
+                    self.facts.as_mut()?.set(node, number);
+                    at = end;
+                }
+                HoleKind::Index => {
+                    let index;
+                    (index, at) = integer(input, start)?;
+                    output?.index = index.into();
+                    self.facts.iter_mut().for_each(|facts| facts.index = index.into());
                 }
             }
+            hole.length = (at - start) as u16;
+            hole.varies = hole.varies || input.get(start..at) != self.event.get(usize::from(hole.start)..known);
         }
-        rest = after(rest, self.event.get(known..).filter(|tail| !tail.is_empty())?)?;
-        let event = input.get(..input.len() - rest.len())?;
-        match hidden_ids {
-            None => out.extend_from_slice(event),
-            Some((from, to)) => {
-                let (head, tail) = (event.get(..from)?, event.get(to..)?);
-                out.extend_from_slice(head);
-                out.extend_from_slice(b"null");
-                out.extend_from_slice(tail);
-            }
+        input.get(..after(input, at, self.event.get(known..)?)?)
+    }
+
+    /// Hands the texts and ids of the event that has just fitted to the listener.
+    #[inline]
+    pub(super) fn report(&self, event: &[u8], ids: &[u32], listener: &mut impl Listener) {
+        for places in &self.outputs {
+            let (thought, answer) = (part(event, &places.thought), part(event, &places.answer));
+            listener.output(Output {
+                index: places.index,
+                ids: places.ids.as_ref().map(|range| part(ids, range)),
+                thought,
+                answer,
+                text_bytes: (thought.len() + answer.len()) as u64,
+                ids_follow_text: places.ids_follow_text,
+                calls_tool: places.calls_tool,
+                finishes: false,
+            });
         }
-        let text_bytes = (output.thought.len() + output.answer.len()) as u64;
-        listener.output(Output { text_bytes, ids: count.and_then(|count| list.get(..count)), ..output });
-        Some(event.len())
+    }
+
+    /// Writes the event that has just fitted, with `null` for the lists that we asked for.
+    #[inline]
+    pub(super) fn write(&self, event: &[u8], out: &mut Vec<u8>) {
+        let mut written = 0;
+        for list in self.outputs.iter().filter_map(|output| output.hidden.as_ref()) {
+            out.extend_from_slice(part(event, &(written..list.start)));
+            out.extend_from_slice(NULL);
+            written = list.end;
+        }
+        out.extend_from_slice(event.get(usize::from(written)..).unwrap_or_default());
+    }
+
+    /// Where a stretch of the template, whose ends are outside its holes, is in what [`write`](Self::write) writes.
+    pub(super) fn moved(&self, stretch: &Range<u64>) -> Range<u64> {
+        let mut moved = stretch.clone();
+        for hole in self.holes.iter().filter(|hole| hole.varies && u64::from(hole.end) <= stretch.end) {
+            let growth = i64::from(hole.length) - i64::from(hole.end - hole.start);
+            moved.end = moved.end.wrapping_add_signed(growth);
+            moved.start =
+                moved.start.wrapping_add_signed(if u64::from(hole.end) <= stretch.start { growth } else { 0 });
+        }
+        moved
     }
 }
 
-#[cfg(not(target_family = "wasm"))]
-#[inline]
-fn after<'a>(input: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
-    input.strip_prefix(prefix)
+#[inline(always)]
+fn part<'a, T>(all: &'a [T], range: &Range<u16>) -> &'a [T] {
+    all.get(usize::from(range.start)..usize::from(range.end)).unwrap_or_default()
 }
 
-/// `strip_prefix`, eight bytes at a time: WebAssembly's `memcmp` goes byte by byte.
-#[cfg(target_family = "wasm")]
-#[inline]
-fn after<'a>(input: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
-    let (head, rest) = input.split_at_checked(prefix.len())?;
-    let differ = |ours: &[u8; 8], theirs: &[u8; 8]| u64::from_ne_bytes(*ours) ^ u64::from_ne_bytes(*theirs);
-    let difference = match (head.last_chunk(), prefix.last_chunk()) {
-        (Some(ours), Some(theirs)) => {
-            let words = head.as_chunks().0.iter().zip(prefix.as_chunks().0);
-            words.fold(differ(ours, theirs), |sum, (ours, theirs)| sum | differ(ours, theirs))
-        }
-        _ => head.iter().zip(prefix).fold(0, |sum, (ours, theirs)| sum | u64::from(ours ^ theirs)),
-    };
-    (difference == 0).then_some(rest)
+/// The place after `expected`, if that is at `at`.
+#[inline(always)]
+fn after(input: &[u8], at: usize, expected: &[u8]) -> Option<usize> {
+    let end = at + expected.len();
+    is_same(input.get(at..end)?, expected).then_some(end)
 }
 
-/// Splits before the quote that ends a string which is not empty and stays on its line.
-#[inline]
-fn text(input: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut rest = input;
-    loop {
-        rest = match rest {
-            [b'"', ..] => return input.split_at_checked(input.len() - rest.len()).filter(|(text, _)| !text.is_empty()),
-            [] | [b'\n' | b'\r', ..] | [b'\\', b'\n' | b'\r', ..] => return None,
-            [b'\\', _, rest @ ..] | [_, rest @ ..] => rest,
-        };
+/// `==` for slices of one length. WebAssembly's `memcmp` goes byte by byte, so there it goes 16 bytes at a time.
+#[inline(always)]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    if !cfg!(target_family = "wasm") {
+        return one == other;
     }
-}
-
-/// Reads a list that is not empty into `list`, and gives its length and what follows it.
-#[inline]
-fn ids<'a>(input: &'a [u8], list: &mut [u32]) -> Option<(usize, &'a [u8])> {
-    let mut rest = input.strip_prefix(b"[")?;
-    for (place, id) in list.iter_mut().enumerate() {
-        (*id, rest) = integer(rest)?;
-        rest = match rest {
-            [b']', after @ ..] => return Some((place + 1, after)),
-            [b',', b' ', after @ ..] | [b',', after @ ..] => after,
-            _ => return None,
-        };
-    }
-    None
+    let equal = |one: &[u8; 16], other: &[u8; 16]| u8x16::from_array(*one).simd_eq(u8x16::from_array(*other));
+    let (Some(one_end), Some(other_end)) = (one.last_chunk(), other.last_chunk()) else { return one == other };
+    let blocks = one.as_chunks().0.iter().zip(other.as_chunks().0);
+    blocks.fold(equal(one_end, other_end), |all, (one, other)| all & equal(one, other)).to_bitmask() == 0xFFFF
 }

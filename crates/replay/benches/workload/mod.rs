@@ -1,11 +1,16 @@
 //! The work that the benchmarks and the allocation test give the core.
 #![allow(dead_code, reason = "each program uses a part")]
 
+mod kinds;
+
 use std::{borrow::Cow, hint::black_box, time::Duration};
 
 use serde_json::{Value, json};
 use toktally_core::{Ending, Exchange, Meter, Record, Settings, Start};
 use toktally_replay::{MODEL, Synthetic, THINK_END, THINK_START};
+
+#[allow(unused_imports, reason = "each program uses a part")]
+pub(crate) use self::kinds::KINDS;
 
 pub(crate) const CHAT: &str = "/v1/chat/completions";
 pub(crate) const STREAM_REQUEST: &[u8] = br#"{"model":"tiny-thinker","stream":true}"#;
@@ -50,6 +55,10 @@ impl Host {
         black_box(&mut self.out).clear();
     }
 
+    pub(crate) fn token_events(&self) -> u64 {
+        self.exchange.token_events()
+    }
+
     pub(crate) fn finish(mut self) -> Record {
         self.exchange.response_end(self.now, &mut self.out);
         let record = self.exchange.finish(self.now, Ending::Clean).unwrap().record;
@@ -66,25 +75,34 @@ pub(crate) fn account<'a>(meter: &Meter, reads: impl IntoIterator<Item = &'a [u8
     assert_eq!(record.reasoning_tokens, Some(record.completion_tokens.unwrap() / 2));
 }
 
-/// A non-streaming chat of 256 prompt and 128 completion tokens, half of them thought.
-pub(crate) struct Whole {
-    request: String,
+/// A chat request with its reply, of which half is thought.
+pub(crate) struct Request {
+    body: String,
+    content_type: &'static str,
     reply: String,
 }
 
-impl Whole {
-    pub(crate) fn new() -> Self {
+impl Request {
+    /// Not streamed, with 256 prompt and 128 completion tokens.
+    pub(crate) fn whole() -> Self {
         let plan = Synthetic { prompt_tokens: 256, reasoning_tokens: 64, answer_tokens: 62, ..Synthetic::default() };
-        let request = json!({"model": MODEL, "messages": [{"role": "user", "content": "word ".repeat(200)}]});
-        Self { request: request.to_string(), reply: plan.chat_body() }
+        let body = json!({"model": MODEL, "messages": [{"role": "user", "content": "word ".repeat(200)}]});
+        Self { body: body.to_string(), content_type: "application/json", reply: plan.chat_body() }
+    }
+
+    /// 100 KB of messages that are rich in escapes, 25,000 prompt ids, and a stream of 8 tokens.
+    pub(crate) fn agent() -> Self {
+        let message = json!({"role": "user", "content": " the answer, because\n 17 caf\u{e9} \"so\"".repeat(64)});
+        let body = json!({"model": MODEL, "messages": vec![message; 41], "stream": true});
+        Self { body: body.to_string(), content_type: EVENTS, reply: events(25_000, 8).concat() }
     }
 
     /// Meters it, and writes its record as a host does.
     pub(crate) fn account(&self, meter: &Meter) {
-        let mut host = Host::open(meter, CHAT, self.request.as_bytes(), usize::MAX, "application/json");
+        let mut host = Host::open(meter, CHAT, self.body.as_bytes(), usize::MAX, self.content_type);
         host.read(self.reply.as_bytes());
         let record = host.finish();
-        assert_eq!(record.reasoning_tokens, Some(64));
+        assert_eq!(record.reasoning_tokens, Some(record.completion_tokens.unwrap() / 2));
         black_box(serde_json::to_vec(&record).unwrap());
     }
 }

@@ -70,31 +70,61 @@ pub(super) fn seed(golden: &Golden) -> Option<Vec<u8>> {
     )
 }
 
-pub(super) fn check(input: &[u8]) -> anyhow::Result<()> {
-    let [host, path, shape, framing, bodies @ ..] = input else { return Ok(()) };
-    let (asked, answered) = bodies.split_at(memchr::memchr(0, bodies).unwrap_or(bodies.len()));
-    let answered = answered.get(1..).unwrap_or_default();
-    let (host, streams) = (usize::from(*host) % SET_UPS.len(), shape & 1 == 0);
-    let ending = [Ending::Clean, Ending::Clean, Ending::ClientLeaves, Ending::Broken][usize::from(shape >> 1 & 3)];
-    let framing = Framing(*framing);
-    let request = framing.request(Request::json(PATHS[usize::from(*path) % PATHS.len()], asked.to_vec()));
-    let content_type = match request.path.as_str() {
-        _ if !streams => "application/json",
-        OLLAMA_CHAT => "application/x-ndjson",
-        _ => "text/event-stream",
-    };
-    let read = |(bytes, at): (&[u8], u64)| Read { at: Duration::from_millis(at * 7), bytes: bytes.to_vec().into() };
-    let (mut headers, sent) = framing.response(answered)?;
-    headers.insert("content-type".into(), content_type.into());
-    let response = Response {
-        status: if shape >> 3 == 31 { 500 } else { 200 },
-        headers,
-        reads: sent.chunks(1000).zip(1..).map(read).collect(),
-    };
+/// An input, as the exchange that it stands for.
+pub(super) struct Case<'a> {
+    host: usize,
+    asked: &'a [u8],
+    pub(super) answered: &'a [u8],
+    streams: bool,
+    status: u16,
+    framing: Framing,
+    pub(super) request: Request,
+    pub(super) ending: Ending,
+}
 
-    // A meter learns from what it sees, so each run has a new one.
-    let fresh = || Offline::with_needs(&SET_UPS[host].0, SET_UPS[host].1);
-    let relay = |host: Offline, cuts| host.relay(&request, &response, ending, cuts);
+impl<'a> Case<'a> {
+    pub(super) fn read(input: &'a [u8]) -> Option<Self> {
+        let [host, path, shape, framing, bodies @ ..] = input else { return None };
+        let (asked, answered) = bodies.split_at(memchr::memchr(0, bodies).unwrap_or(bodies.len()));
+        let framing = Framing(*framing);
+        Some(Self {
+            host: usize::from(*host) % SET_UPS.len(),
+            asked,
+            answered: answered.get(1..).unwrap_or_default(),
+            streams: shape & 1 == 0,
+            status: if shape >> 3 == 31 { 500 } else { 200 },
+            request: framing.request(Request::json(PATHS[usize::from(*path) % PATHS.len()], asked.to_vec())),
+            framing,
+            ending: [Ending::Clean, Ending::Clean, Ending::ClientLeaves, Ending::Broken][usize::from(shape >> 1 & 3)],
+        })
+    }
+
+    /// A meter learns from what it sees, so each run has a new one.
+    pub(super) fn host(&self) -> anyhow::Result<Offline<'static>> {
+        Offline::with_needs(&SET_UPS[self.host].0, SET_UPS[self.host].1)
+    }
+
+    pub(super) fn content_type(&self) -> &'static str {
+        match self.request.path.as_str() {
+            _ if !self.streams => "application/json",
+            OLLAMA_CHAT => "application/x-ndjson",
+            _ => "text/event-stream",
+        }
+    }
+
+    pub(super) fn response(&self, body: &[u8]) -> anyhow::Result<Response> {
+        let read = |(bytes, at): (&[u8], u64)| Read { at: Duration::from_millis(at * 7), bytes: bytes.to_vec().into() };
+        let (mut headers, sent) = self.framing.response(body)?;
+        headers.insert("content-type".into(), self.content_type().into());
+        Ok(Response { status: self.status, headers, reads: sent.chunks(1000).zip(1..).map(read).collect() })
+    }
+}
+
+pub(super) fn check(input: &[u8]) -> anyhow::Result<()> {
+    let Some(case) = Case::read(input) else { return Ok(()) };
+    let Case { host, asked, answered, streams, ref framing, ref request, ending, .. } = case;
+    let (response, content_type, fresh) = (case.response(answered)?, case.content_type(), || case.host());
+    let relay = |host: Offline, cuts| host.relay(request, &response, ending, cuts);
     let whole = relay(fresh()?, Cuts::Whole)?;
     let general = relay(fresh()?.without_fast_path(), Cuts::Whole)?;
     general.same_as(&whole).context("on the general path")?;

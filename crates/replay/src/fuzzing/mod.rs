@@ -1,6 +1,7 @@
 //! What must hold for any input. `cargo xtask fuzz` searches for a breach, and a test tries seeded mutations.
 
 mod exchange;
+mod fast_path;
 mod framing;
 mod hiding;
 mod http_client;
@@ -22,8 +23,9 @@ pub const SSE: Target = Target { name: "sse", check: syntax::sse, seed: |golden|
 pub const JSON: Target = Target { name: "json", check: syntax::json, seed: syntax::json_seed };
 pub const MULTIPART: Target = Target { name: "multipart", check: syntax::multipart, seed: syntax::multipart_seed };
 pub const EXCHANGE: Target = Target { name: "exchange", check: exchange::check, seed: exchange::seed };
+pub const FAST_PATH: Target = Target { name: "fast_path", check: fast_path::check, seed: fast_path::seed };
 pub const HTTP_CLIENT: Target = Target { name: "http_client", check: http_client::check, seed: http_client::seed };
-pub const TARGETS: [Target; 5] = [SSE, JSON, MULTIPART, EXCHANGE, HTTP_CLIENT];
+pub const TARGETS: [Target; 6] = [SSE, JSON, MULTIPART, EXCHANGE, FAST_PATH, HTTP_CLIENT];
 
 /// The longest input that is worth trying.
 pub const MAX_INPUT_BYTES: usize = 4096;
