@@ -13,6 +13,7 @@ mod download;
 mod failure;
 mod headers;
 mod metered;
+mod original;
 mod paths;
 mod recorder;
 mod reply;

@@ -20,9 +20,13 @@ use super::context::Shared;
 use super::failure::Failure;
 use super::headers;
 use super::metered::MeteredRequest;
+use super::original::Original;
 
 /// A body this small waits for its end, so that it leaves in one write with its head.
 const SMALL_BODY_BYTES: u64 = 16 * 1024;
+
+/// Room for the head and for what the accounting adds, so that a body's buffer is allocated once.
+const SPARE_BYTES: usize = 2048;
 
 /// How long the rest of a refused request is read. Closing on unread bytes resets the connection, and the
 /// client may then never see the refusal.
@@ -52,8 +56,7 @@ pub(super) struct Upload {
     /// The request is a GET or the like, so `wire` is kept for a second try.
     repeatable: bool,
     reservation: Option<Reservation>,
-    /// The body as the client wrote it, kept while the engine may yet refuse a field of ours.
-    original: Option<(Vec<u8>, Reservation)>,
+    original: Option<Original>,
     deadline: Option<Instant>,
     /// Set only once the upload has had to wait, which most never do.
     timer: Option<Pin<Box<Sleep>>>,
@@ -90,10 +93,11 @@ impl Upload {
         let rewrites = metered.exchange().is_some_and(Exchange::rewrites_request);
         let mut data = Vec::new();
         if rewrites && size.is_none_or(|size| size <= BYTES_PER_BODY as u64) {
-            self.original = Some((Vec::new(), shared.body_budget.reserve()));
+            self.original = Some(Original::new(shared.body_budget.reserve()));
         }
         let length = match size {
             Some(size) if size <= SMALL_BODY_BYTES || (rewrites && self.can_hold(shared, head, size)) => {
+                data.reserve(size as usize + SPARE_BYTES);
                 while self.body.is_some() {
                     poll_fn(|cx| self.poll_client(cx, metered, &mut data)).await?;
                 }
@@ -107,7 +111,7 @@ impl Upload {
             _ => Length::Chunked,
         };
         self.repeatable = head.method.is_safe() && size == Some(0);
-        self.begin_wire(shared, head, length, &data);
+        self.begin_wire(shared, head, length, data);
         Ok(())
     }
 
@@ -118,18 +122,26 @@ impl Upload {
 
     /// Readies the request for another connection, without our fields.
     pub(super) fn restart_as_written(&mut self, shared: &Shared, head: &Parts) {
-        let Some((original, reservation)) = self.original.take() else { return };
+        let Some(Original { bytes, room, .. }) = self.original.take() else { return };
         (self.wire, self.written, self.progress) = (Vec::new(), 0, Progress::Untouched);
-        self.reservation = Some(reservation);
-        self.begin_wire(shared, head, Length::Exact(original.len() as u64), &original);
+        self.reservation = Some(room);
+        self.begin_wire(shared, head, Length::Exact(bytes.len() as u64), bytes);
     }
 
-    fn begin_wire(&mut self, shared: &Shared, head: &Parts, length: Length, data: &[u8]) {
+    fn begin_wire(&mut self, shared: &Shared, head: &Parts, length: Length, mut data: Vec<u8>) {
         self.chunked = length == Length::Chunked;
-        self.wire.reserve(512 + data.len());
+        self.wire.reserve(512);
         let path = head.uri.path_and_query().map_or("/", |target| target.as_str());
         shared.upstream.url.write_head(&head.method, path, &head.headers, length, &mut self.wire);
-        self.frame(data);
+        if self.chunked {
+            return self.frame(&data);
+        }
+        // The head goes into the body's buffer, so that a long body needs no second one.
+        let body_bytes = data.len();
+        data.resize(body_bytes + self.wire.len(), 0);
+        data.copy_within(..body_bytes, self.wire.len());
+        data[..self.wire.len()].copy_from_slice(&self.wire);
+        self.wire = data;
     }
 
     /// Audio is never held: an upload may be long, and the engine can read it as it comes.
@@ -212,11 +224,10 @@ impl Upload {
         };
         let more = match frame.transpose().or(Err(Failure::IncompleteRequest))?.map(|frame| frame.into_data()) {
             Some(Ok(bytes)) => {
-                self.original = self.original.take().and_then(|(mut original, mut room)| {
-                    room.grow_to(original.len() + bytes.len()).then(|| original.extend_from_slice(&bytes))?;
-                    Some((original, room))
-                });
                 metered.request_bytes(&bytes, data);
+                // Until the head has been sent, `data` gathers the whole body.
+                let held = if self.progress == Progress::Untouched { &data[..] } else { &[] };
+                self.original = self.original.take().and_then(|original| original.add(&bytes, held));
                 !body.is_end_stream()
             }
             Some(Err(frame)) => {
@@ -228,7 +239,8 @@ impl Upload {
         if !more {
             self.body = None;
             metered.request_end(data);
-            self.original.take_if(|_| !metered.exchange().is_some_and(Exchange::may_be_refused));
+            let is_needed = |_: &Original| metered.exchange().is_some_and(Exchange::may_be_refused);
+            self.original = self.original.take().filter(is_needed).map(|original| original.complete(data));
         }
         metered.check_refusal()?;
         // Over HTTP/2, the last byte can come before the end of the stream.

@@ -1,0 +1,55 @@
+//! A request's body as the client wrote it, kept while the engine may yet refuse a field of ours.
+
+use super::body_budget::Reservation;
+
+/// The upload calls `add` with each piece, and `complete` after the last if the body may be needed.
+///
+/// Most bodies turn out not to be, and differ from what is forwarded only at their end. A second copy of a long one
+/// would cost more than reading it: the allocator gives so much memory back to the system, to fault it in again.
+pub(super) struct Original {
+    /// So many of the first bytes are only in what is forwarded.
+    shared: usize,
+    pub(super) bytes: Vec<u8>,
+    pub(super) room: Reservation,
+}
+
+impl Original {
+    pub(super) fn new(room: Reservation) -> Self {
+        Self { shared: 0, bytes: Vec::new(), room }
+    }
+
+    /// `forwarded` is all that has become of the body so far, or nothing if that is not held. `None` if there is no room.
+    pub(super) fn add(mut self, piece: &[u8], forwarded: &[u8]) -> Option<Self> {
+        self.room.grow_to(self.shared + self.bytes.len() + piece.len()).then_some(())?;
+        if self.bytes.is_empty() && forwarded.get(self.shared..).is_some_and(|rest| rest.starts_with(piece)) {
+            self.shared += piece.len();
+        } else {
+            self.bytes.extend_from_slice(piece);
+        }
+        Some(self)
+    }
+
+    pub(super) fn complete(mut self, forwarded: &[u8]) -> Self {
+        self.bytes = [&forwarded[..std::mem::take(&mut self.shared)], &self.bytes].concat();
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::super::body_budget::BodyBudget;
+    use super::*;
+
+    #[test]
+    fn the_clients_bytes_come_back_wherever_the_forwarded_ones_differ() {
+        for forwarded in [["ab", "abcd", "abcdef"], ["ab", "abc", "abcdef+"], ["ab", "abXd", "abXdef"], ["", "", ""]] {
+            let mut original = Original::new(Arc::new(BodyBudget::default()).reserve());
+            for (piece, so_far) in ["ab", "cd", "ef"].into_iter().zip(forwarded) {
+                original = original.add(piece.as_bytes(), so_far.as_bytes()).unwrap();
+            }
+            assert_eq!(original.complete(forwarded[2].as_bytes()).bytes, b"abcdef");
+        }
+    }
+}
