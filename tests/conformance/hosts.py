@@ -54,11 +54,14 @@ class Host:
         self.process.wait()
 
 
-def sidecar(binary: Path, upstream: int, about: Json, folder: Path, records: bool = True) -> Host:
+def sidecar(binary: Path, upstream: int, about: Json, folder: Path, records: bool = True, settings: str = "") -> Host:
     port, admin = free_port(), free_port()
     command = [str(binary), "serve", "--upstream", f"http://127.0.0.1:{upstream}", "--listen", f"127.0.0.1:{port}"]
     command += ["--admin-listen", f"127.0.0.1:{admin}", "--reasoning-parser", about["parser"]]
     command += ["--records", "records.jsonl"] if records else []
+    if settings:
+        (folder / "settings.toml").write_text(settings)
+        command += ["--config", "settings.toml"]
     return Host(command, port, f"http://127.0.0.1:{admin}/ready", folder)
 
 
