@@ -27,6 +27,10 @@ static_resources:
           stream_idle_timeout: 21600s
           # The time to send a request. Without it, a client could take those six hours over each byte.
           request_timeout: 300s
+          # So that routes, access rules, the filter and the engine all read a path in the same way.
+          normalize_path: true
+          merge_slashes: true
+          path_with_escaped_slashes_action: UNESCAPE_AND_FORWARD
           access_log:
           - name: envoy.access_loggers.file
             typed_config:

@@ -1,5 +1,7 @@
 # envoy.yaml, with a budget for each tenant. It needs a rate limit service on port 8081, such as envoyproxy/ratelimit
 # with a limit for the descriptor `tenant` in the domain `llm`. The limit is in millionths of the prices' currency.
+# The service must be built after 2024-12-26, as the image envoyproxy/ratelimit:3fb70258 is. The tag v1.4.0 is older: it
+# ignores a descriptor's hits_addend, and charges 1 for each call.
 #   envoy -c rate-limit.yaml
 admin:
   address: {socket_address: {address: 127.0.0.1, port_value: 9901}}
@@ -28,6 +30,10 @@ static_resources:
           stream_idle_timeout: 21600s
           # The time to send a request. Without it, a client could take those six hours over each byte.
           request_timeout: 300s
+          # So that routes, access rules, the filter and the engine all read a path in the same way.
+          normalize_path: true
+          merge_slashes: true
+          path_with_escaped_slashes_action: UNESCAPE_AND_FORWARD
           access_log:
           - name: envoy.access_loggers.file
             typed_config:

@@ -1,5 +1,48 @@
-# Alerts on toktally's budgets. List this file under `rule_files` in prometheus.yml.
+# Alerts on toktally. List this file under `rule_files` in prometheus.yml, and with Envoy gateway-alerts.yaml too.
 groups:
+  - name: toktally-records
+    rules:
+      - alert: ToktallyRecordsLost
+        expr: >-
+          increase(toktally_ledger_dropped_records_total[15m]) > 0
+          or increase(toktally_shipping_rejected_records_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ if $labels.sink }}The sink {{ $labels.sink }} has refused records, which stay in the ledger.
+            {{- else }}Records were dropped, because the ledger's disk takes no writes.{{ end }}
+
+      - alert: ToktallyRecordsLagging
+        expr: toktally_ledger_lag_seconds > 60 or toktally_shipping_lag_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Records have waited {{ $value | humanizeDuration }} for {{ or $labels.sink "the ledger" }}.
+
+      - alert: ToktallyColumnsMissing
+        expr: toktally_shipping_missing_columns > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The ClickHouse table lacks columns. The sidecar's log has the statement that adds them.
+
+      # Over 5% in the last hour, and over twice the share of the day before, if there was traffic then.
+      - alert: ToktallyEstimatesRising
+        expr: >-
+          sum by (model) (rate(toktally_tokens_total{kind=~"prompt|completion", source="estimate"}[1h]))
+          / sum by (model) (rate(toktally_tokens_total{kind=~"prompt|completion"}[1h])) > 0.05
+          unless
+          sum by (model) (rate(toktally_tokens_total{kind=~"prompt|completion", source="estimate"}[1h]))
+          / sum by (model) (rate(toktally_tokens_total{kind=~"prompt|completion"}[1h]))
+          <= 2 * sum by (model) (rate(toktally_tokens_total{kind=~"prompt|completion", source="estimate"}[1d] offset 1h))
+          / sum by (model) (rate(toktally_tokens_total{kind=~"prompt|completion"}[1d] offset 1h))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the tokens of {{ $labels.model }} are estimates.
+            `toktally doctor` says what the engine does not report.
+
   - name: toktally-budgets
     rules:
       - alert: ToktallyBudgetNearlyUsedUp

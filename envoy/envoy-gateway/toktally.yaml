@@ -1,4 +1,4 @@
-# toktally on one route of an Envoy Gateway. Envoy Gateway puts Wasm after its Lua and ext_proc filters, as it should be.
+# toktally on one route of an Envoy Gateway.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
 metadata:
@@ -12,6 +12,8 @@ spec:
     code:
       type: Image
       image: {url: "registry.example.com/toktally-filter:0.1.0"}
+    # If the image cannot be pulled or this policy is invalid, requests pass unmetered: see
+    # deploy/prometheus/gateway-alerts.yaml. With `false` they get a 500.
     failOpen: true
     # `toktally doctor --upstream URL --print envoy` writes this for your model.
     config:
@@ -44,6 +46,20 @@ metadata:
 spec:
   targetRefs:
   - {group: gateway.networking.k8s.io, kind: HTTPRoute, name: qwen}
+  # The default of 1,024 would queue or refuse the streams beyond it.
+  circuitBreaker: {maxConnections: 16384, maxPendingRequests: 16384, maxParallelRequests: 16384}
   timeout:
     # vLLM closes an idle connection after 5 s, and a request sent on it at that moment is lost.
     http: {connectionIdleTimeout: 4s}
+---
+# So that routes, access rules, the filter and the engine all read a path in the same way. A gateway takes one such
+# policy: if yours has one, add `path` to that.
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: ClientTrafficPolicy
+metadata:
+  name: llm
+  namespace: llm
+spec:
+  targetRefs:
+  - {group: gateway.networking.k8s.io, kind: Gateway, name: llm}
+  path: {escapedSlashesAction: UnescapeAndForward, disableMergeSlashes: false}

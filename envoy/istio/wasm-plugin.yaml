@@ -1,4 +1,4 @@
-# toktally on an Istio gateway or waypoint. From Istio 1.30, traffic-extension.yaml does the same. Apply only one.
+# toktally on an Istio gateway. From Istio 1.30, traffic-extension.yaml does the same. Apply only one.
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
 metadata:
@@ -7,7 +7,7 @@ metadata:
 spec:
   targetRefs:
   - {group: gateway.networking.k8s.io, kind: Gateway, name: llm}
-  # No phase: that puts the filter last before the router. See "Position" in docs/envoy.md.
+  # No phase: that puts the filter after authentication and authorisation. See "Position" in docs/envoy.md.
   url: oci://registry.example.com/toktally-filter:0.1.0
   failStrategy: FAIL_OPEN
   pluginConfig:

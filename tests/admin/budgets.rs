@@ -259,8 +259,12 @@ fn promtool_passes_the_alert_rules_and_their_metrics_exist() {
         promtool.args(["test", "rules"]).arg(workspace_root().join("tests/admin/alerts.yaml")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
     let rules = fs::read_to_string(workspace_root().join("deploy/prometheus/alerts.yaml")).unwrap();
-    let metrics = Scene::start(&refusing(1)).metrics();
-    for name in rules.split_whitespace().filter(|word| word.starts_with("toktally_")) {
+    let sink = format!("clickhouse.url = '127.0.0.1:{}'\n", toktally_testkit::free_port());
+    let scene = Scene::start(&(sink + &refusing(1)));
+    scene.chat(1);
+    scene.wait_for_sum("toktally_requests_total", &[], 1.0);
+    let metrics = scene.metrics();
+    for name in rules.split([' ', '\n', '(', '[', '{']).filter(|word| word.starts_with("toktally_")) {
         assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "{name}");
     }
 }

@@ -6,6 +6,7 @@ mod configuration;
 mod discovery;
 mod endings;
 mod golden;
+mod later_filters;
 mod metrics;
 mod module;
 mod protocols;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 use toktally_replay::{Script, Synthetic};
-use toktally_testkit::{Envoy, tool, wait_for};
+use toktally_testkit::{Envoy, tool, wait_for, workspace_root};
 
 use crate::rig::{Rig, chat, vllm};
 
@@ -83,4 +83,31 @@ fn labels_are_capped_across_workers_and_safe_whatever_a_client_sends() {
     assert_promtool_reads(&page);
     // The cap is on labels only.
     assert_eq!(rig.envoy.record("r55")["model"], "model-39");
+}
+
+#[test]
+fn promtool_passes_the_alert_rules_and_envoy_has_their_metrics() {
+    let cases = workspace_root().join("tests/envoy/alerts.yaml");
+    let output = Command::new(tool("promtool")).args(["test", "rules"]).arg(cases).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+
+    let models = json!({"known": vllm(json!({})), "plain": {"reasoning": {"parser": "none"}}});
+    let rig = Rig::start([json!({"models": models})]);
+    for model in ["known", "plain", "unknown"] {
+        chat(model, json!({"model": model, "stream": true})).send(rig.envoy.addr()).unwrap();
+        rig.envoy.record(model);
+    }
+    let page = page_with(&rig.envoy, r#"toktally_requests_without_markers_total{model="unknown"} 1"#);
+    assert_eq!(page.matches("\ntoktally_requests_without_markers_total").count(), 1, "{page}");
+
+    let rules = std::fs::read_to_string(workspace_root().join("deploy/prometheus/gateway-alerts.yaml")).unwrap();
+    let is_metric = |word: &&str| word.starts_with("toktally_") || word.starts_with("envoy_");
+    let value = |name: &str| {
+        let (_, page) = toktally_testkit::get(&format!("{}/stats/prometheus", rig.envoy.admin_url())).ok()?;
+        page.lines().find(|line| line.split('{').next() == Some(name))?.rsplit(' ').next()?.parse::<u64>().ok()
+    };
+    for name in rules.split([' ', '\n', '(', '[', '{']).filter(is_metric) {
+        wait_for(name, || value(name));
+    }
+    wait_for("the VMs' seconds to grow", || value("toktally_vm_seconds_total").filter(|seconds| *seconds > 3));
 }

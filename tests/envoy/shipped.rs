@@ -30,7 +30,7 @@ fn envoy_yaml_counts_and_logs_with_nothing_but_its_ports_changed() {
         chat(model, json!({"model": model, "stream": true})).send(envoy.addr()).unwrap();
         assert_has(&envoy.record(model), &counted());
     }
-    Request::get("/health?key=secret").send(envoy.addr()).unwrap();
+    Request::get("//v1%2F..//health?key=secret").send(envoy.addr()).unwrap();
     let log = wait_for("three lines", || Some(json_lines(&envoy.access_log_path())).filter(|log| log.len() == 3));
     assert_has(&log[0], &json!({"path": "/v1/chat/completions", "response_code": 200, "total_tokens": "28"}));
     assert_has(&log[2], &json!({"path": "/health", "toktally": null}));
@@ -84,6 +84,7 @@ fn both_envoy_files_put_the_filter_last_and_time_out_no_stream() {
 fn each_manifests_plugin_configuration_counts_its_model_and_no_other() {
     let manifests = [
         ("istio/wasm-plugin.yaml", "/spec/pluginConfig", "/spec/url"),
+        ("istio/waypoint.yaml", "/spec/pluginConfig", "/spec/url"),
         ("istio/traffic-extension.yaml", "/spec/wasm/pluginConfig", "/spec/wasm/url"),
         ("envoy-gateway/toktally.yaml", "/spec/wasm/0/config", "/spec/wasm/0/code/image/url"),
     ];
@@ -101,7 +102,8 @@ fn each_manifests_plugin_configuration_counts_its_model_and_no_other() {
     let events =
         Synthetic::default().chat_events().concat().replace("[49152]", "[151667]").replace("[49153]", "[151668]");
     engine.always(Script::events().write(events));
-    let clusters = [("outbound|8000||qwen.llm.svc.cluster.local", engine.port())];
+    let clusters = ["outbound|8000||qwen.llm.svc.cluster.local", "inbound-vip|8000|http|qwen.llm.svc.cluster.local"];
+    let clusters = clusters.map(|name| (name, engine.port()));
     let (envoy, listeners) = spawn(Command::new(tool("envoy")), chains, &clusters);
     let envoy = envoy.ready();
 

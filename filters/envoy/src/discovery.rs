@@ -1,14 +1,9 @@
 //! Carries the probes of the core's monitors, one monitor for each configured cluster.
 
-use std::time::Duration;
-
 use toktally_core::{CheckResult, Hint, Meter, Monitor, Record};
 
 use crate::config::Target;
 use crate::host;
-
-const FIRST_TICK: Duration = Duration::from_millis(10);
-const TICK: Duration = Duration::from_millis(250);
 
 /// One worker's discovery. The root context gives it each `tick` and each call's `response`, and a stream has its
 /// record `observe`d. No request waits for it, because the filter never pauses a stream.
@@ -29,10 +24,6 @@ struct Cluster {
 
 impl Discovery {
     pub(crate) fn start(configured: Meter, targets: Vec<Target>) -> Self {
-        if !targets.is_empty() {
-            // Not at once: Envoy also configures throwaway VMs, which must have no call outstanding.
-            host::tick_every(FIRST_TICK);
-        }
         let cluster = |target: Target| {
             let monitor = configured.monitor(target.model.as_deref(), target.interval);
             Cluster { target, monitor, calls: Vec::new() }
@@ -41,7 +32,6 @@ impl Discovery {
     }
 
     pub(crate) fn tick(&mut self) {
-        host::tick_every(TICK);
         self.clusters.iter_mut().for_each(|cluster| cluster.send_probes(&self.configured));
     }
 

@@ -58,6 +58,11 @@ pub(crate) fn response_flags() -> u64 {
     bytes.try_into().map_or(0, u64::from_le_bytes)
 }
 
+/// Whether the router has given the request to a host.
+pub(crate) fn has_upstream() -> bool {
+    hostcalls::get_property(vec!["upstream", "address"]).ok().flatten().is_some_and(|address| !address.is_empty())
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Metric {
     id: u32,

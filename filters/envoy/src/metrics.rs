@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use proxy_wasm::types::MetricType::{self, Counter, Histogram};
 use toktally_core::{Finished, Record};
 
-use crate::host::Metric;
+use crate::host::{self, Metric};
 use crate::labels::{Labels, OTHER, printable};
 
 /// The cap on pairs of model and tenant, as a multiple of the cap on each. A pair costs Envoy about 15 KB.
@@ -21,6 +21,8 @@ pub(crate) struct Metrics {
     pairs: Labels,
     /// By their labels, as they are spelled in a name.
     families: BTreeMap<String, Vec<Series>>,
+    /// The second of the monotonic clock up to which uptime has been counted.
+    counted_second: u64,
 }
 
 type Label = (&'static str, &'static str);
@@ -38,10 +40,11 @@ impl Metrics {
             tenants: Labels::new("toktally.tenants", label_values),
             pairs: Labels::new("toktally.pairs", label_values.saturating_mul(PAIRS_PER_LABEL_VALUE)),
             families: BTreeMap::new(),
+            counted_second: host::now().as_secs(),
         }
     }
 
-    pub(crate) fn observe(&mut self, finished: &Finished, cost_micros: Option<u64>) {
+    pub(crate) fn observe(&mut self, finished: &Finished, cost_micros: Option<u64>, lacks_markers: bool) {
         let record = &finished.record;
         let labels = self.model_and_tenant_labels(record);
         let mut family = self.family(&labels);
@@ -71,12 +74,22 @@ impl Metrics {
             let source = if record.cost_is_estimate() { "estimate" } else { "exact" };
             family.add(Counter, "cost_micros_total", &[("source", source)], cost);
         }
+        if lacks_markers {
+            family.add(Counter, "requests_without_markers_total", &[], 1);
+        }
         if finished.disagreed {
             family.add(Counter, "reasoning_disagreements_total", &[], 1);
         }
         if let Some(reason) = &record.skipped {
             self.family(&spelled(&[("reason", reason)])).add(Counter, "skipped_requests_total", &[], 1);
         }
+    }
+
+    /// Every thread adds to one counter, so its rate is the number of live VMs. No stat of Envoy's shows a failed one.
+    pub(crate) fn count_uptime(&mut self) {
+        let second = host::now().as_secs();
+        let elapsed = second - std::mem::replace(&mut self.counted_second, second);
+        self.family("").add(Counter, "vm_seconds_total", &[], elapsed);
     }
 
     pub(crate) fn count_unmetered_post(&mut self) {

@@ -3,7 +3,7 @@
 use std::cell::{RefCell, RefMut};
 use std::hash::{BuildHasher, RandomState};
 
-use toktally_core::{Exchange, Finished, Meter, Pricing, Start};
+use toktally_core::{Engine, Exchange, Finished, Meter, Pricing, ReasoningSource, Record, Start};
 
 use crate::config::Config;
 use crate::discovery::Discovery;
@@ -44,8 +44,15 @@ impl Plugin {
 
     pub(crate) fn observe(&self, finished: &Finished, cost_micros: Option<u64>) {
         if let (Ok(mut metrics), Some(mut discovery)) = (self.metrics.try_borrow_mut(), self.discovery()) {
-            metrics.observe(finished, cost_micros);
+            metrics.observe(finished, cost_micros, lacks_markers(&discovery.meter, &finished.record));
             discovery.observe(&finished.record);
+        }
+    }
+
+    pub(crate) fn tick(&self) {
+        if let (Ok(mut metrics), Some(mut discovery)) = (self.metrics.try_borrow_mut(), self.discovery()) {
+            metrics.count_uptime();
+            discovery.tick();
         }
     }
 
@@ -58,4 +65,13 @@ impl Plugin {
     pub(crate) fn discovery(&self) -> Option<RefMut<'_, Discovery>> {
         self.discovery.try_borrow_mut().ok()
     }
+}
+
+/// Whether a request's output went without a count from token ids because its engine or its markers are not known.
+fn lacks_markers(meter: &Meter, record: &Record) -> bool {
+    if record.reasoning_source == ReasoningSource::TokenIds || record.completion_tokens.unwrap_or(0) == 0 {
+        return false;
+    }
+    let profile = meter.profile(record.model.as_deref());
+    profile.parser != "none" && (!profile.counts_ids || profile.engine == Engine::Generic)
 }

@@ -1,6 +1,7 @@
-//! The root context, through which Envoy configures the filter and runs its discovery.
+//! The root context, through which Envoy configures the filter and runs its timer.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{BufferType, ContextType};
@@ -10,6 +11,10 @@ use crate::headers::Headers;
 use crate::host;
 use crate::plugin::Plugin;
 use crate::stream::Callbacks;
+
+/// Not at once: Envoy also configures throwaway VMs, which must have no call outstanding.
+const FIRST_TICK: Duration = Duration::from_millis(10);
+const TICK: Duration = Duration::from_millis(250);
 
 /// Envoy makes one for each configuration on each worker, calls `on_configure`, and then has it create the streams.
 #[derive(Default)]
@@ -22,13 +27,15 @@ impl RootContext for Root {
     fn on_configure(&mut self, size: usize) -> bool {
         Config::parse(&host::buffer(BufferType::PluginConfiguration, size))
             .map(|config| self.plugin = Some(Rc::new(Plugin::new(config))))
+            .inspect(|()| host::tick_every(FIRST_TICK))
             .inspect_err(|reason| host::error(&format!("toktally refuses its configuration: {reason}")))
             .is_ok()
     }
 
     fn on_tick(&mut self) {
-        if let Some(mut discovery) = self.plugin.as_ref().and_then(|plugin| plugin.discovery()) {
-            discovery.tick();
+        host::tick_every(TICK);
+        if let Some(plugin) = &self.plugin {
+            plugin.tick();
         }
     }
 

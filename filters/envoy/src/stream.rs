@@ -88,6 +88,8 @@ pub(crate) struct Stream {
     /// `None` once the record is out.
     exchange: Option<Exchange>,
     request: Body,
+    /// When the request's end passed. The exchange is told only later, since a filter after this one may hold it back.
+    request_ended: Option<Duration>,
     /// How much longer we have made the request.
     added_bytes: isize,
     /// `None` until the response begins.
@@ -106,6 +108,7 @@ impl Stream {
             plugin: plugin.clone(),
             exchange: Some(exchange),
             request,
+            request_ended: None,
             added_bytes: 0,
             response: None,
         });
@@ -122,7 +125,10 @@ impl Stream {
         }
         if self.request.ends_with(chunk, is_last) {
             exchange.request_end(out);
-            exchange.request_sent(host::now());
+            match self.response {
+                Some(_) => exchange.request_sent(host::now()),
+                None => self.request_ended = Some(host::now()),
+            }
         }
         self.added_bytes += out.len().cast_signed() - chunk.len().cast_signed();
         if let Some(refusal) = exchange.refusal().filter(|_| self.response.is_none()) {
@@ -136,6 +142,9 @@ impl Stream {
 
     fn response_head(&mut self, is_last: bool) {
         let Some(exchange) = &mut self.exchange else { return };
+        if let Some(sent) = self.request_ended.take() {
+            exchange.request_sent(sent);
+        }
         let headers = Headers::of_response();
         // A later filter may have lengthened the body, and to end at its stale length would let the ids in the rest show.
         let trusts_length = self.added_bytes == 0;
@@ -178,6 +187,10 @@ impl Stream {
     fn cut_short(&mut self) {
         let Some(exchange) = &mut self.exchange else { return };
         let now = host::now();
+        // A client that leaves while an endpoint picker or a rate limit holds its request has cost the engine nothing.
+        if let Some(sent) = self.request_ended.take().filter(|_| host::has_upstream()) {
+            exchange.request_sent(sent);
+        }
         if host::response_flags() & CLIENT_LEFT != 0 {
             return self.finish(now, Ending::ClientLeft);
         }
