@@ -75,6 +75,16 @@ fn the_http_client_reads_a_response_the_same_at_any_cut() {
 }
 
 #[test]
+fn a_callers_names_and_prompt_are_the_same_at_any_cut() {
+    holds(fuzzing::CALLER, 500);
+}
+
+#[test]
+fn settings_are_refused_or_can_price_any_record() {
+    holds(fuzzing::SETTINGS, 1000);
+}
+
+#[test]
 fn ids_stay_hidden_wherever_a_stale_content_length_ends() {
     let host = Offline::for_golden(&Golden::named("vllm-0.32-qwen3-metrics/basic-stream").unwrap()).unwrap();
     let answer = Synthetic { reasoning_tokens: 1, answer_tokens: 1, ..Synthetic::default() };

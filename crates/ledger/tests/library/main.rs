@@ -1,5 +1,6 @@
 //! The writer and the outbox, on real files.
 
+mod fuzzing;
 mod generated;
 mod outbox;
 mod rebuild;

@@ -1,10 +1,12 @@
 //! What must hold for any input. `cargo xtask fuzz` searches for a breach, and a test tries seeded mutations.
 
+mod caller;
 mod exchange;
 mod fast_path;
 mod framing;
 mod hiding;
 mod http_client;
+mod settings;
 mod syntax;
 
 use crate::Golden;
@@ -25,7 +27,9 @@ pub const MULTIPART: Target = Target { name: "multipart", check: syntax::multipa
 pub const EXCHANGE: Target = Target { name: "exchange", check: exchange::check, seed: exchange::seed };
 pub const FAST_PATH: Target = Target { name: "fast_path", check: fast_path::check, seed: fast_path::seed };
 pub const HTTP_CLIENT: Target = Target { name: "http_client", check: http_client::check, seed: http_client::seed };
-pub const TARGETS: [Target; 6] = [SSE, JSON, MULTIPART, EXCHANGE, FAST_PATH, HTTP_CLIENT];
+pub const CALLER: Target = Target { name: "caller", check: caller::check, seed: caller::seed };
+pub const SETTINGS: Target = Target { name: "settings", check: settings::check, seed: settings::seed };
+pub const TARGETS: [Target; 8] = [SSE, JSON, MULTIPART, EXCHANGE, FAST_PATH, HTTP_CLIENT, CALLER, SETTINGS];
 
 /// The longest input that is worth trying.
 pub const MAX_INPUT_BYTES: usize = 4096;
