@@ -33,7 +33,7 @@ fn sorted_columns(server: &ClickHouse, table: &str) -> String {
 
 #[test]
 fn an_outage_under_load_loses_and_doubles_nothing() {
-    println!("{}", crate::drill::run(BINARY.as_ref(), 2, Duration::from_secs(1)).unwrap());
+    println!("{}", crate::drill::run(BINARY.as_ref(), BINARY.as_ref(), 2, Duration::from_secs(1)).unwrap());
 }
 
 #[test]

@@ -18,6 +18,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+/// For the static build: musl's own allocator has one lock for all threads.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Exact reasoning-token counts, timings and usage records for an unmodified LLM server.
 #[derive(Parser)]
 #[command(name = "toktally", version)]

@@ -1,18 +1,17 @@
-//! `cargo xtask dist`: the release files.
+//! The release files that the gate checks too: the archives, the filter, the npm package and the schema.
 
-use std::env::consts::{ARCH, OS};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 use toktally_testkit::workspace_root;
 
-use crate::shell::{self, Profile, command};
+use crate::shell::{self, command};
 use crate::{js, oci, tools};
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -26,24 +25,18 @@ pub(crate) const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/site-functions/_toktally"),
 ];
 
-pub(crate) fn run() -> Result<()> {
-    for file in files(&write()?)? {
-        println!("{:>10}  {}", file.metadata()?.len(), file.display());
-    }
-    Ok(())
+/// A build of the `toktally` program for Linux.
+pub(crate) struct Program {
+    /// As Rust and `uname -m` spell it.
+    pub(crate) arch: &'static str,
+    pub(crate) path: PathBuf,
 }
 
-/// Writes the release files, and gives their folder.
-pub(crate) fn write() -> Result<PathBuf> {
-    let binary = shell::build_sidecar(Profile::Release)?;
-    let out = shell::target_folder().join("dist");
-    if out.exists() {
-        fs::remove_dir_all(&out).with_context(|| format!("cannot empty {}", out.display()))?;
-    }
-    fs::create_dir_all(&out)?;
-
-    write_binary_archive(&binary, &out)?;
-    fs::write(out.join(SCHEMA), shell::output(command(&binary).args(["generate", "schema"]))?)?;
+/// Writes to the folder `out`. The first program must run on this machine, since it writes its own manual.
+pub(crate) fn write(programs: &[Program], out: &Path) -> Result<()> {
+    let native = &programs[0].path;
+    programs.iter().try_for_each(|program| write_binary_archive(program, native, out))?;
+    fs::write(out.join(SCHEMA), shell::output(command(native).args(["generate", "schema"]))?)?;
 
     let filter = out.join(module_name());
     optimise(&shell::build_filter()?, &filter)?;
@@ -51,14 +44,16 @@ pub(crate) fn write() -> Result<PathBuf> {
     oci::write(&filter, layout.path())?;
     archive(layout.path(), File::create(out.join(format!("toktally-filter-{VERSION}.oci.tar")))?)?;
 
-    js::pack(&out)?;
+    js::pack(out)?;
+    Ok(())
+}
 
+pub(crate) fn write_checksums(out: &Path) -> Result<()> {
     let mut checksums = String::new();
-    for file in files(&out)? {
-        checksums += &format!("{:x}  {}\n", Sha256::digest(fs::read(&file)?), file.strip_prefix(&out)?.display());
+    for file in files(out)? {
+        checksums += &format!("{:x}  {}\n", Sha256::digest(fs::read(&file)?), file.strip_prefix(out)?.display());
     }
-    fs::write(out.join(CHECKSUMS), checksums)?;
-    Ok(out)
+    Ok(fs::write(out.join(CHECKSUMS), checksums)?)
 }
 
 pub(crate) fn module_name() -> String {
@@ -74,34 +69,34 @@ fn optimise(module: &Path, out: &Path) -> Result<()> {
 }
 
 /// The binary's archive without its `.tar.gz`, and the one folder inside it.
-pub(crate) fn archive_stem() -> String {
-    format!("toktally-{VERSION}-{ARCH}-{OS}")
+pub(crate) fn archive_stem(arch: &str) -> String {
+    format!("toktally-{VERSION}-{arch}-linux")
 }
 
 /// Laid out like `/usr/local`, so that unpacking it there is the whole installation.
-fn write_binary_archive(binary: &Path, out: &Path) -> Result<()> {
+fn write_binary_archive(program: &Program, native: &Path, out: &Path) -> Result<()> {
     let stage = tempfile::tempdir()?;
-    let prefix = stage.path().join(archive_stem());
+    let prefix = stage.path().join(archive_stem(program.arch));
     let place = |path: &str| -> Result<PathBuf> {
         let file = prefix.join(path);
         fs::create_dir_all(file.parent().unwrap_or(&prefix))?;
         Ok(file)
     };
-    fs::copy(binary, place("bin/toktally")?)?;
+    fs::copy(&program.path, place("bin/toktally")?)?;
     fs::copy(workspace_root().join("LICENSE"), place("share/doc/toktally/LICENSE")?)?;
     fs::copy(workspace_root().join("deploy/toktally.service"), place("lib/systemd/system/toktally.service")?)?;
     for (name, path) in COMPLETIONS {
-        fs::write(place(path)?, shell::output(command(binary).args(["generate", "completions", name]))?)?;
+        fs::write(place(path)?, shell::output(command(native).args(["generate", "completions", name]))?)?;
     }
-    shell::run(command(binary).args(["generate", "man"]).arg(prefix.join("share/man/man1")))?;
+    shell::run(command(native).args(["generate", "man"]).arg(prefix.join("share/man/man1")))?;
 
-    let file = File::create(out.join(archive_stem() + ".tar.gz"))?;
+    let file = File::create(out.join(archive_stem(program.arch) + ".tar.gz"))?;
     archive(stage.path(), GzEncoder::new(file, Compression::default()))?.finish()?;
     Ok(())
 }
 
 /// A tar of the files below `folder`, owned by root. It lists no folders: unpacking would reset the modes of existing ones.
-fn archive<W: std::io::Write>(folder: &Path, writer: W) -> Result<W> {
+pub(crate) fn archive<W: std::io::Write>(folder: &Path, writer: W) -> Result<W> {
     let mut tar = tar::Builder::new(writer);
     for path in files(folder)? {
         let metadata = path.metadata()?;
@@ -117,7 +112,7 @@ fn archive<W: std::io::Write>(folder: &Path, writer: W) -> Result<W> {
 }
 
 /// Every file below `folder`, sorted.
-fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();

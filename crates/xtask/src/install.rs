@@ -2,8 +2,9 @@
 
 mod core_package;
 mod files;
-mod smoke_test;
+pub(crate) mod smoke_test;
 
+use std::env::consts::ARCH;
 use std::fs;
 use std::path::Path;
 
@@ -14,33 +15,45 @@ use serde_json::Value;
 use toktally_replay::Engine;
 use toktally_testkit::{Sidecar, workspace_root};
 
-use crate::dist::{self, VERSION};
-use crate::shell::{self, cargo, command};
+use crate::dist::{self, Program, VERSION};
+use crate::shell::{self, Profile, cargo, command};
 use crate::{conformance, js, tools};
 
+/// The gate's step. Its archive has the release build that is already there: the static ones take too long to make.
 pub(crate) fn check() -> Result<()> {
-    let dist = dist::write()?;
-    shell::run(command("sha256sum").args(["--check", "--strict", dist::CHECKSUMS]).current_dir(&dist))?;
+    let dist = tempfile::tempdir()?;
+    dist::write(&[Program { arch: ARCH, path: shell::build_sidecar(Profile::Release)? }], dist.path())?;
+    dist::write_checksums(dist.path())?;
+    cargo_install(tempfile::tempdir()?.path()).context("`cargo install` does not work")?;
+    check_files(dist.path())
+}
+
+/// What [`dist::write`] has written, with the archive for this machine.
+pub(crate) fn check_files(dist: &Path) -> Result<()> {
+    shell::run(command("sha256sum").args(["--check", "--strict", dist::CHECKSUMS]).current_dir(dist))?;
     let schema: Value = serde_json::from_slice(&fs::read(dist.join(dist::SCHEMA))?)?;
     for key in ["upstream", "reasoning"] {
         ensure!(schema["properties"].get(key).is_some(), "the settings' schema does not describe `{key}`");
     }
-    archive(&dist, tempfile::tempdir()?.path()).context("the archive does not work")?;
-    cargo_install(tempfile::tempdir()?.path()).context("`cargo install` does not work")?;
-    module(&dist).context("the optimised filter does not work")?;
-    npm_tarball(&dist, tempfile::tempdir()?.path()).context("the npm tarball does not work")
+    archive(dist, tempfile::tempdir()?.path()).context("the archive does not work")?;
+    module(dist).context("the optimised filter does not work")?;
+    npm_tarball(dist, tempfile::tempdir()?.path()).context("the npm tarball does not work")
+}
+
+pub(crate) fn unpack_archive(dist: &Path, arch: &str, folder: &Path) -> Result<()> {
+    let file = dist.join(dist::archive_stem(arch) + ".tar.gz");
+    shell::run(command("tar").args(["--strip-components=1", "-xzf"]).arg(file).current_dir(folder))
 }
 
 fn archive(dist: &Path, folder: &Path) -> Result<()> {
-    let file = dist.join(dist::archive_stem() + ".tar.gz");
-    shell::run(command("tar").args(["--strip-components=1", "-xzf"]).arg(file).current_dir(folder))?;
+    unpack_archive(dist, ARCH, folder)?;
     let completions = dist::COMPLETIONS.map(|(_, path)| path);
     for path in completions.into_iter().chain(["share/man/man1/toktally-serve.1"]) {
         let text = fs::read_to_string(folder.join(path)).with_context(|| format!("cannot read {path}"))?;
         ensure!(text.contains("upstream"), "{path} does not know the flags of `toktally serve`");
     }
     shell::run(command("bash").arg(folder.join(completions[0])))?;
-    installed_binary(folder)
+    installed_binary(folder, None)
 }
 
 /// This finds the release build done, where `cargo install --git` would build every dependency again. What could fail
@@ -54,7 +67,7 @@ fn cargo_install(prefix: &Path) -> Result<()> {
         ensure!(in_git.contains(&fs::canonicalize(&source)?), "the build reads {source}, which Git ignores");
     }
     shell::run(cargo("install --quiet --locked --path crates/sidecar --root").arg(prefix))?;
-    installed_binary(prefix)
+    installed_binary(prefix, None)
 }
 
 /// In the oldest Envoy, which is the first to refuse what an optimiser has brought in.
@@ -75,11 +88,11 @@ fn npm_tarball(dist: &Path, folder: &Path) -> Result<()> {
 }
 
 /// The demo, and then the sidecar with no settings.
-fn installed_binary(prefix: &Path) -> Result<()> {
+pub(crate) fn installed_binary(prefix: &Path, emulator: Option<&Path>) -> Result<()> {
     let binary = prefix.join("bin/toktally");
-    let demo = shell::output(command(&binary).arg("demo").current_dir(prefix))?;
+    let demo = shell::output(shell::emulated(&binary, emulator).arg("demo").current_dir(prefix))?;
     ensure!(demo.contains("reasoning_tokens"), "the demo shows no count:\n{demo}");
     let engine = Engine::start()?;
-    let sidecar = Sidecar::start(&binary, &engine.url(), &[]);
+    let sidecar = Sidecar::builder(&binary, &engine.url()).wrapper(emulator).start();
     smoke_test::judge(&smoke_test::ask(&sidecar.url())?, &sidecar.wait_for_records(1)[0])
 }

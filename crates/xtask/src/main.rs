@@ -4,6 +4,7 @@ mod bench;
 mod conformance;
 mod demo_envoy;
 mod dist;
+mod flood;
 mod fuzz;
 mod gate;
 mod install;
@@ -12,8 +13,10 @@ mod kill_drill;
 mod ledger_bench;
 mod lint;
 mod live;
+mod manifests;
 mod oci;
 mod outage_drill;
+mod release;
 mod shell;
 mod soak;
 mod tools;
@@ -33,11 +36,13 @@ enum Command {
     /// Install the outside programs that tests use
     Tools(tools::Args),
     /// Write the release files to target/dist
-    Dist,
+    Dist(release::Args),
     /// Build and test the npm package
     Js,
     /// Write the Envoy filter as an OCI image
     Oci(oci::Args),
+    /// Have a real Kubernetes API server validate the manifests
+    Manifests(manifests::Args),
     /// Show the demo through real Envoy
     DemoEnvoy(demo_envoy::Args),
     /// Measure the sidecar under many streams and large inputs, and the core alone
@@ -46,10 +51,12 @@ enum Command {
     LedgerBench(ledger_bench::Args),
     /// Compare a vLLM wheel's routes and reasoning parsers with ours
     VllmDiff(vllm_diff::Args),
-    /// Fuzz the core
+    /// Fuzz the parsers
     Fuzz(fuzz::Args),
     /// Run a long load with aborts and faults mixed in
     Soak(soak::Args),
+    /// Send made-up users, sessions and tags to a sidecar under a memory cap
+    Flood(flood::Args),
     /// Kill the sidecar under load, and check the ledger
     KillDrill(kill_drill::Args),
     /// Stop ClickHouse under load, and check that every record arrives
@@ -62,7 +69,8 @@ fn main() -> ExitCode {
         Command::Live(args) => live::run(args),
         Command::Js => js::check(),
         Command::Tools(args) => tools::run(args),
-        Command::Dist => dist::run(),
+        Command::Dist(args) => release::run(args),
+        Command::Manifests(args) => manifests::run(args),
         Command::Oci(args) => oci::run(args),
         Command::DemoEnvoy(args) => demo_envoy::run(args),
         Command::Bench(args) => bench::run(args),
@@ -70,6 +78,7 @@ fn main() -> ExitCode {
         Command::VllmDiff(args) => vllm_diff::run(args),
         Command::Fuzz(args) => fuzz::run(args),
         Command::Soak(args) => soak::run(args),
+        Command::Flood(args) => flood::run(args),
         Command::KillDrill(args) => kill_drill::run(args),
         Command::OutageDrill(args) => outage_drill::run(args),
     };

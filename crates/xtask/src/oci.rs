@@ -2,21 +2,19 @@
 //!
 //! Istio and Envoy Gateway both take an image whose last layer is a gzipped tar that holds `plugin.wasm`.
 
+mod layout;
 mod registry;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::json;
 
+pub(crate) use self::layout::{Entry, Layout};
 use crate::shell;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -50,60 +48,19 @@ pub(crate) fn write(wasm: &Path, folder: &Path) -> Result<()> {
 }
 
 fn write_layout(module: &[u8], folder: &Path) -> Result<()> {
-    let blobs = folder.join("blobs/sha256");
-    fs::create_dir_all(&blobs)?;
-    let store = |media_type: &str, bytes: &[u8]| -> Result<Value> {
-        let hash = sha256(bytes);
-        fs::write(blobs.join(&hash), bytes)?;
-        Ok(json!({"mediaType": media_type, "digest": format!("sha256:{hash}"), "size": bytes.len()}))
-    };
-
-    let archive = archive(module)?;
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
-    std::io::copy(&mut archive.as_slice(), &mut gzip)?;
-    let layer = store("application/vnd.oci.image.layer.v1.tar+gzip", &gzip.finish()?)?;
-
+    let (layout, file) = (Layout(folder), Entry { path: "plugin.wasm", mode: 0o644, owner: 0, bytes: module });
     // Nothing runs this image. The platform is the one that registry clients ask for by default.
-    let rootfs = json!({"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&archive))]});
-    let config = json!({"architecture": "amd64", "os": "linux", "config": {}, "rootfs": rootfs});
-    let config = store("application/vnd.oci.image.config.v1+json", config.to_string().as_bytes())?;
-
-    let annotations = json!({
-        "org.opencontainers.image.title": "toktally-filter",
-        "org.opencontainers.image.version": VERSION,
-        "org.opencontainers.image.licenses": env!("CARGO_PKG_LICENSE"),
-    });
-    let manifest = json!({
-        "schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer], "annotations": annotations,
-    });
-    let mut manifest = store(MANIFEST, manifest.to_string().as_bytes())?;
-    manifest["annotations"] = json!({"org.opencontainers.image.ref.name": VERSION});
-
-    fs::write(folder.join("index.json"), json!({"schemaVersion": 2, "manifests": [manifest]}).to_string())?;
-    Ok(fs::write(folder.join("oci-layout"), json!({"imageLayoutVersion": "1.0.0"}).to_string())?)
-}
-
-fn archive(module: &[u8]) -> Result<Vec<u8>> {
-    let mut header = tar::Header::new_ustar();
-    header.set_entry_type(tar::EntryType::Regular);
-    header.set_size(module.len() as u64);
-    header.set_mode(0o644);
-    header.set_uid(0);
-    header.set_gid(0);
-    header.set_mtime(0);
-    let mut archive = tar::Builder::new(Vec::new());
-    archive.append_data(&mut header, "plugin.wasm", module)?;
-    Ok(archive.into_inner()?)
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
+    let image = layout.image("toktally-filter", "amd64", &json!({}), &[file])?;
+    layout.tag(image)
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::Read;
 
+    use serde_json::Value;
+
+    use super::layout::sha256;
     use super::*;
 
     const MODULE: &[u8] = b"\0asm\x01\0\0\0";

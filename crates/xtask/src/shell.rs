@@ -1,7 +1,7 @@
 //! Running other programs, Cargo above all.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -19,6 +19,13 @@ pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
             command.env_remove(name);
         }
     }
+    command
+}
+
+/// A program of another architecture if there is an emulator, and otherwise the program itself.
+pub(crate) fn emulated(program: &Path, emulator: Option<&Path>) -> Command {
+    let mut command = command(emulator.unwrap_or(program));
+    command.args(emulator.map(|_| program));
     command
 }
 
@@ -68,6 +75,12 @@ pub(crate) fn build_sidecar(profile: Profile) -> Result<PathBuf> {
     Ok(target_folder().join(folder).join("toktally"))
 }
 
+/// The absolute path of the binary that the user has named, or else of a new build.
+pub(crate) fn given_or_built(given: Option<PathBuf>, profile: Profile) -> Result<PathBuf> {
+    let Some(given) = given else { return build_sidecar(profile) };
+    given.canonicalize().with_context(|| format!("cannot find {}", given.display()))
+}
+
 /// Builds the Envoy filter for release, and gives the module's path.
 pub(crate) fn build_filter() -> Result<PathBuf> {
     complete_toolchain()?;
@@ -77,10 +90,14 @@ pub(crate) fn build_filter() -> Result<PathBuf> {
 
 /// Adds the Wasm targets, clippy and rustfmt to the toolchain.
 pub(crate) fn complete_toolchain() -> Result<()> {
+    add_to_toolchain(&["clippy", "rustfmt", "rust-std-wasm32-wasip1", "rust-std-wasm32-unknown-unknown"])
+}
+
+pub(crate) fn add_to_toolchain(parts: &[&str]) -> Result<()> {
     // A toolchain from elsewhere brings its own parts, and Cargo names any that is missing.
     let Some(rustup) = on_path("rustup") else { return Ok(()) };
     let installed = output(command(&rustup).args(["component", "list", "--installed"]))?;
-    for part in ["clippy", "rustfmt", "rust-std-wasm32-wasip1", "rust-std-wasm32-unknown-unknown"] {
+    for part in parts {
         if !installed.lines().any(|line| line.starts_with(part)) {
             run(command(&rustup).args(["component", "add", part]))?;
         }

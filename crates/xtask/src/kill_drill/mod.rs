@@ -5,7 +5,7 @@ mod rounds;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::shell::{Profile, build_sidecar};
+use crate::shell::{Profile, given_or_built};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -21,6 +21,6 @@ pub(crate) struct Args {
 const LONGEST_ROUND: Duration = Duration::from_millis(2500);
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let binary = args.binary.map_or_else(|| build_sidecar(Profile::Release), Ok)?;
-    rounds::run(&binary.canonicalize()?, args.rounds, LONGEST_ROUND)
+    let binary = given_or_built(args.binary, Profile::Release)?;
+    rounds::run(&binary, args.rounds, LONGEST_ROUND)
 }

@@ -1,5 +1,7 @@
 //! The drill itself. The sidecar's tests run a short one.
 
+use std::collections::HashSet;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -19,12 +21,20 @@ const COUNTS: [&str; 3] = ["prompt_tokens", "completion_tokens", "reasoning_toke
 const PAUSE: Duration = Duration::from_millis(2);
 
 /// Gives a summary if ClickHouse ends up with exactly the two ledgers' records.
-pub(crate) fn run(binary: &Path, rounds: u32, outage: Duration) -> Result<String> {
+///
+/// The sidecars begin as `first`, and every restart is of `binary`. So if the two differ, one sidecar is upgraded with
+/// a backlog and unstored journals, and the other goes on shipping to the upgraded table until the end.
+pub(crate) fn run(first: &Path, binary: &Path, rounds: u32, outage: Duration) -> Result<String> {
     let engine = Engine::start()?;
     engine.forget_requests();
     let mut server = ClickHouse::start();
     let config = format!("[clickhouse]\nurl = '{}'\npassword = '{PASSWORD}'\ninterval = '200ms'\n", server.url());
-    let mut sidecars = [(); 2].map(|()| Sidecar::builder(binary, &engine.url()).config(&config).start());
+    let folder = tempfile::tempdir()?;
+    let installed = folder.path().join("toktally");
+    symlink(first, &installed)?;
+    let mut sidecars = [(); 2].map(|()| Sidecar::builder(&installed, &engine.url()).config(&config).start());
+    std::fs::remove_file(&installed)?;
+    symlink(binary, &installed)?;
     let clients = sidecars.each_ref().map(|sidecar| Client::start(sidecar.url()));
 
     let mut largest_backlog = 0;
@@ -56,8 +66,10 @@ pub(crate) fn run(binary: &Path, rounds: u32, outage: Duration) -> Result<String
         sidecar.restart();
         records.extend(export(binary, sidecar.ledger_path())?);
     }
-    let answered = answered_first + answered_second;
-    ensure!(records.len() as u64 >= answered, "{answered} requests were answered, and {} recorded", records.len());
+    let recorded: HashSet<_> = records.iter().filter_map(|record| record["request_id"].as_str()).collect();
+    ensure!(recorded.len() == records.len(), "{} requests have {} records", recorded.len(), records.len());
+    let missing = answered_first.iter().chain(&answered_second).filter(|id| !recorded.contains(id.as_str())).count();
+    ensure!(missing == 0, "{missing} answered requests have no record");
     wait_until("the backlog to reach ClickHouse", || server.count(TABLE) >= records.len() as u64);
 
     let totals = compare(&server, &records)?;
@@ -98,7 +110,7 @@ fn metric(sidecar: &Sidecar, name: &str) -> u64 {
 /// Sends requests until it is stopped or dropped.
 struct Client {
     running: Arc<AtomicBool>,
-    thread: Option<JoinHandle<(u64, u64)>>,
+    thread: Option<JoinHandle<(Vec<String>, u64)>>,
 }
 
 impl Client {
@@ -106,14 +118,21 @@ impl Client {
         let running = Arc::new(AtomicBool::new(true));
         let flag = Arc::clone(&running);
         let thread = thread::spawn(move || {
-            let (agent, mut answered, mut failed) = (agent(), 0_u64, 0);
+            let (agent, mut answered, mut failed) = (agent(), Vec::new(), 0);
             while flag.load(Ordering::Relaxed) {
-                let body = format!(r#"{{"model":"{MODEL}","messages":[],"stream":{}}}"#, answered.is_multiple_of(2));
+                let body =
+                    format!(r#"{{"model":"{MODEL}","messages":[],"stream":{}}}"#, answered.len().is_multiple_of(2));
                 let request = agent.post(format!("{url}/v1/chat/completions")).content_type("application/json");
-                let response = request.header("authorization", format!("Bearer key-{}", answered % 7)).send(body);
+                let id = format!("{url}/{}", answered.len() as u64 + failed);
+                let request = request.header("x-request-id", &id);
+                let response = request.header("authorization", format!("Bearer key-{}", answered.len() % 7)).send(body);
                 let whole =
                     response.is_ok_and(|mut reply| reply.status() == 200 && reply.body_mut().read_to_vec().is_ok());
-                *(if whole { &mut answered } else { &mut failed }) += 1;
+                if whole {
+                    answered.push(id);
+                } else {
+                    failed += 1;
+                }
                 thread::sleep(PAUSE);
             }
             (answered, failed)
@@ -121,8 +140,8 @@ impl Client {
         Self { running, thread: Some(thread) }
     }
 
-    /// The requests that were answered whole, and the others.
-    fn stop(mut self) -> (u64, u64) {
+    /// The ids of the requests that were answered whole, and the number of the others.
+    fn stop(mut self) -> (Vec<String>, u64) {
         let thread = self.thread.take().expect("a client stops once");
         drop(self);
         thread.join().expect("a client panicked")

@@ -1,0 +1,113 @@
+//! `cargo xtask flood`: every request has a new user, session, tag, key and prompt, and the sidecar's memory is capped.
+//! Each table must stop at its limit with the outcome that the manual states, and no request may fail.
+
+use std::path::PathBuf;
+use std::thread;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::{Value, json};
+use toktally_replay::MODEL;
+use toktally_testkit::{Sidecar, agent, get, wait_until};
+
+use crate::shell::{self, Profile};
+use crate::soak::engine::start_with_cache;
+use crate::soak::operator::metric;
+use crate::tools;
+
+const CLIENTS: u64 = 4;
+const SETTINGS: &str = "
+    prices.'*' = {input = 1, output = 4}
+    tags.job = ['header:x-job']
+    cache.index_bytes = 4194304
+    budgets = [
+      {per = 'tenant', period = 'month', tokens = 1000, action = 'refuse'},
+      {per = 'tag:job', period = 'month', tokens = 1000, action = 'refuse'},
+      {per = 'user', period = 'month', tokens = 1000, action = 'refuse'},
+      {per = 'user', names = ['listed'], period = 'month', tokens = 1, action = 'refuse'},
+    ]";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// More than any table holds
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(26_000..=1_000_000))]
+    requests: u64,
+    /// The cap on the sidecar's heap and stacks. Reports of the most rows that it allows do not fit into 256
+    #[arg(long, default_value_t = 512)]
+    cap_mib: u64,
+    /// A built `toktally` [default: a release build]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let binary = shell::given_or_built(args.binary, Profile::Release)?;
+    let engine = start_with_cache(0)?;
+    let cap = [tools::install("prlimit")?.into_os_string(), format!("--data={}", args.cap_mib << 20).into()];
+    let sidecar = &Sidecar::builder(binary, &engine.url()).config(SETTINGS).wrapper(cap).start();
+    wait_until("the cache's size", || sidecar.log().contains("modelling the prefix cache"));
+
+    for quarter in 0..4 {
+        let numbers = args.requests * quarter / 4..args.requests * (quarter + 1) / 4;
+        thread::scope(|scope| {
+            let share = |client| numbers.clone().filter(move |number| number % CLIENTS == client);
+            let clients: Vec<_> =
+                (0..CLIENTS).map(share).map(|share| scope.spawn(|| send_all(sidecar, share))).collect();
+            clients.into_iter().try_for_each(|client| client.join().map_err(|_| anyhow!("a client panicked"))?)
+        })
+        .with_context(|| sidecar.log())?;
+        println!("{:>8} requests: {} resident", numbers.end, memory(sidecar, "VmRSS")?);
+    }
+    check_tables(sidecar, args.requests).with_context(|| sidecar.log())?;
+    println!("Every table kept its limit. The peak, with the reports, was {}.", memory(sidecar, "VmHWM")?);
+    Ok(())
+}
+
+fn send_all(sidecar: &Sidecar, numbers: impl Iterator<Item = u64>) -> Result<()> {
+    let agent = agent();
+    for number in numbers {
+        // As long as a name can be.
+        let name = format!("{number:-<256}");
+        let messages = json!([{"role": "user", "content": name}]);
+        let body = json!({"model": MODEL, "messages": messages, "user": name, "cache_salt": name});
+        let request = agent.post(sidecar.url() + "/v1/chat/completions").content_type("application/json");
+        let request = request.header("x-session-id", &name).header("x-job", &name).header("user-agent", &name);
+        let mut response = request.header("authorization", format!("Bearer {name}")).send(body.to_string())?;
+        let answer = response.body_mut().read_to_string()?;
+        ensure!(response.status() == 200, "request {number} got {}: {answer}", response.status());
+    }
+    Ok(())
+}
+
+fn check_tables(sidecar: &Sidecar, requests: u64) -> Result<()> {
+    let admin = |path: &str| get(&(sidecar.admin_url() + path)).with_context(|| format!("GET {path}"));
+    ensure!(metric(sidecar, "toktally_budget_names_full") == Some(1.0), "the budgets do not say that they are full");
+    let overflows = metric(sidecar, "toktally_label_overflows_total{label=\"tenant\"}");
+    ensure!(overflows == Some((requests - 100) as f64), "{overflows:?} tenants did not get a label");
+    ensure!(metric(sidecar, "toktally_ledger_dropped_records_total") == Some(0.0), "records were dropped");
+
+    for key in ["user", "session", "tag:job"] {
+        let (status, text) = admin(&format!("/api/report?by={key}"))?;
+        ensure!(status == 400 && text.contains("too many rows"), "a report of every {key} gave {status}");
+        let top: Value = serde_json::from_str(&admin(&format!("/api/report?by={key}&top=20"))?.1)?;
+        ensure!(top["total"]["requests"] == requests, "the top 20 by {key} add up to {}", top["total"]["requests"]);
+    }
+    for path in ["/", "/api/cache", "/api/budgets", "/api/requests?limit=10000"] {
+        let mut response = agent().get(sidecar.admin_url() + path).call().with_context(|| format!("GET {path}"))?;
+        std::io::copy(&mut response.body_mut().as_reader(), &mut std::io::sink())?;
+        ensure!(response.status() == 200, "GET {path} gave {}", response.status());
+    }
+
+    // A name that a budget lists still counts.
+    let body = json!({"model": MODEL, "messages": [], "user": "listed"}).to_string();
+    let send = || agent().post(sidecar.url() + "/v1/chat/completions").content_type("application/json").send(&body);
+    let status = || anyhow::Ok(send().and_then(|mut it| it.body_mut().read_to_vec().map(|_| it.status().as_u16()))?);
+    let statuses = [status()?, status()?];
+    ensure!(statuses == [200, 429], "a listed user with a budget of one token got {statuses:?}");
+    Ok(())
+}
+
+fn memory(sidecar: &Sidecar, field: &str) -> Result<String> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", sidecar.pid()))?;
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<u64>().ok());
+    Ok(format!("{} MiB", kib.context("the sidecar has ended")? >> 10))
+}
