@@ -26,7 +26,7 @@ PARAMETER temperature 0
 PARAMETER num_thread 1
 '''
 CHAT = {"model": MODEL, "messages": [{"role": "user", "content": COLOUR}]}
-REQUESTS = {"/api/chat": CHAT, "/api/generate": {"model": MODEL, "prompt": COLOUR}}
+REQUESTS: dict[str, Json] = {"/api/chat": CHAT, "/api/generate": {"model": MODEL, "prompt": COLOUR}}
 
 
 @pytest.fixture(scope="session")
