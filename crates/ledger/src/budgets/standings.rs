@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use comfy_table::{CellAlignment, Table, presets};
+use serde::Serializer;
 use serde_json::{Map, Value, json};
 use toktally_core::{Money, Settings};
 
@@ -70,13 +71,26 @@ impl Standings {
                 self.rows().try_for_each(|row| csv.row(row.cells(&self.0).map(text)))?;
                 csv.finish()
             }
-            StandingsFormat::Json => {
-                let names = || COLUMNS.iter().map(|(name, _)| (*name).to_owned());
-                let rows: Vec<Map<_, _>> = self.rows().map(|row| names().zip(row.cells(&self.0)).collect()).collect();
-                let (currency, truncated) = (self.0.pricing.currency(), self.0.is_full());
-                writeln!(out, "{:#}", json!({"currency": currency, "budgets": rows, "truncated": truncated}))
-            }
+            StandingsFormat::Json => self.json(out),
         }
+    }
+
+    /// Row by row, since a tree of all of them would take a hundred megabytes at the limit of names.
+    fn json(&self, out: &mut dyn Write) -> io::Result<()> {
+        #[derive(serde::Serialize)]
+        struct Document<'a> {
+            #[serde(serialize_with = "each_row")]
+            budgets: &'a Standings,
+            currency: Option<&'a str>,
+            truncated: bool,
+        }
+        fn each_row<S: Serializer>(standings: &Standings, serializer: S) -> Result<S::Ok, S::Error> {
+            let names = || COLUMNS.iter().map(|(name, _)| (*name).to_owned());
+            serializer.collect_seq(standings.rows().map(|row| Map::from_iter(names().zip(row.cells(&standings.0)))))
+        }
+        let document = Document { budgets: self, currency: self.0.pricing.currency(), truncated: self.0.is_full() };
+        serde_json::to_writer_pretty(&mut *out, &document)?;
+        out.write_all(b"\n")
     }
 
     /// How many names a budget follows, if some budget has more than that.
