@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serializer;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use toktally_core::{Money, Settings};
 
 use super::balances::{Balances, MAX_NAMES};

@@ -10,7 +10,8 @@ use tempfile::TempDir;
 use toktally_core::Settings;
 use toktally_ledger::api::{Api, ApiError, Route};
 use toktally_ledger::budgets::Budgets;
-use toktally_ledger::{Command, CommandSettings, dashboard, exposition};
+use toktally_ledger::dashboard::{Dashboard, Page, SidecarStatus};
+use toktally_ledger::{Command, CommandSettings, exposition};
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let json = r#"{"time_zone": "Europe/Berlin", "prices": {"*": {"input": 1, "output": 4, "audio_minute": 1}}}"#;
@@ -52,7 +53,12 @@ pub(crate) fn query(input: &[u8]) -> Result<()> {
     for route in Route::ALL {
         answer(LEDGER.path(), &budgets, route, if route == Route::Budgets { "" } else { query })?;
     }
-    dashboard::render(&LEDGER.path().join("ledger.db"), SETTINGS.pricing(), query, None)?;
+    let (ledger, status) = (LEDGER.path().join("ledger.db"), SidecarStatus::default());
+    let dashboard =
+        Dashboard::new(Api { ledger: &ledger, settings: &SETTINGS, budgets: &budgets, tenant: None }, &status);
+    for page in Page::ALL {
+        dashboard.render(page, query)?;
+    }
     Ok(())
 }
 
