@@ -1,6 +1,7 @@
 """The dashboard in Chromium, against what vLLM told its client."""
 
 import html
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -21,8 +22,9 @@ def test_the_pages_show_what_vllm_counted(
     with programs.proxy("sidecar", qwen3) as proxy:
 
         def words(path: str) -> str:
-            # Chromium's sandbox does not start as root, which CI is.
-            flags = ["--headless", "--no-sandbox", "--no-proxy-server", "--disable-background-networking", "--dump-dom"]
+            flags = ["--headless", "--no-proxy-server", "--disable-background-networking", "--dump-dom"]
+            # Chromium's sandbox does not start as root.
+            flags += ["--no-sandbox"] * (os.geteuid() == 0)
             flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--user-data-dir={tmp_path}"]
             command = [pytestconfig.option.chromium, *flags, f"{proxy.admin_url}{path}"]
             page = subprocess.run(command, capture_output=True, text=True, timeout=180, check=True).stdout
