@@ -25,6 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name in PATHS.split():
         parser.addoption(f"--{name}", type=Path)
     parser.addoption("--vllm-version")
+    parser.addoption("--quick", action="store_true", help="start vLLM only once, and leave out the slowest checks")
     parser.addoption(
         "--running",
         action="append",
@@ -32,6 +33,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="PARSER=PORT",
         help="use a vLLM on loopback that was started with the fixture's flags, and leave it running",
     )
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
+    def is_slow(item: pytest.Function) -> bool:
+        needs_second_vllm = "append_think" in item.fixturenames or "append_think" in item.name
+        return (
+            needs_second_vllm or "stops_reading" in item.name or ("odd_spelling" in item.name and "filter" in item.name)
+        )
+
+    if config.option.quick:
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
 
 
 @pytest.fixture(scope="session")
