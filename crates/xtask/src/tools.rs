@@ -98,6 +98,8 @@ fn python() -> Result<PathBuf> {
 }
 
 fn conda(folder: &Path, spec: &str) -> Result<()> {
+    // All environments are made from one cache of packages.
+    let _lock = lock("conda")?;
     let Some(manager) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) else {
         bail!("{spec} comes from conda-forge: put micromamba, mamba or conda on PATH")
     };
