@@ -69,6 +69,7 @@ impl ResponseHead {
         // RFC 9112, 6.3: chunking wins over a length, and a server that sends both is not trusted with more.
         let ambiguous = length == Length::Chunked && headers.remove(CONTENT_LENGTH).is_some();
         // llama.cpp announces keep-alive and then closes after each stream, which would lose a request sent just then.
+        // It is known by its header and not by discovery, which `bench` lacks and a first request can precede.
         let closes_unannounced =
             length == Length::Chunked && headers.get(SERVER).is_some_and(|server| server == "llama.cpp");
         let is_trusted = !ambiguous && !closes_unannounced;

@@ -8,6 +8,7 @@ use super::digest::{Digest, Part};
 
 /// Later messages are not compared.
 const MAX_MESSAGES: usize = 4096;
+/// Beyond this many texts, one that is added to the last message counts as a change.
 const MAX_TEXTS: usize = 4 * MAX_MESSAGES;
 /// Claude Code opens its system prompt with this line. It may change with each request, and vLLM takes it out.
 const BILLING_HEADER: &[u8] = b"x-anthropic-billing-header";
@@ -21,7 +22,7 @@ pub(super) struct Outline {
     text_ends: Vec<(usize, Part)>,
     /// How many of the first messages are system prompts.
     system_messages: usize,
-    /// These two keep prompts apart that have the same token ids.
+    /// Prompts with the same token ids share no cache if their salt or their media differ.
     pub(super) salt: Part,
     pub(super) media: Part,
 }
@@ -47,7 +48,7 @@ impl Outline {
         self.messages.get(self.system_messages).copied()
     }
 
-    /// Drops what only [`compare`](Self::compare) needs of the newer request.
+    /// Before the outline is stored: the next request is compared only with its last text, so the others can go.
     pub(super) fn shrink(&mut self) {
         self.text_ends = Vec::from_iter(self.text_ends.pop());
     }
