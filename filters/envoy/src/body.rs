@@ -43,7 +43,7 @@ fn rewrite(
     let mut output = OUTPUT.take();
     let changed = stream::with(stream_id, |stream| {
         let chunk = host::buffer(body, size);
-        step(stream, &chunk, is_last, &mut output) && output != chunk
+        step(stream, &chunk, is_last, &mut output) && !is_same(&output, &chunk)
     });
     if changed == Some(true) {
         host::replace_chunk(body, size, &output);
@@ -53,4 +53,11 @@ fn rewrite(
         OUTPUT.set(output);
     }
     Action::Continue
+}
+
+/// `==`, which in WebAssembly goes byte by byte and so took a third of the time for a long prompt.
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    let ((words, rest), (other_words, other_rest)) = (one.as_chunks(), other.as_chunks());
+    let word = |bytes: &[u8; 16]| u128::from_ne_bytes(*bytes);
+    one.len() == other.len() && words.iter().map(word).eq(other_words.iter().map(word)) && rest == other_rest
 }

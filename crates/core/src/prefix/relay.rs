@@ -94,21 +94,14 @@ impl PromptRelay {
 
 /// Writes ids out as an engine would.
 fn pass(ids: &[u32], listeners: &mut [Box<dyn PromptListener>]) {
+    let (mut text, mut digits) = (SmallVec::<[u8; 256]>::new(), itoa::Buffer::new());
     for batch in ids.chunks(OUTPUT_BATCH) {
-        // Filled from its end, since a number's last digit is known first.
-        let mut text = [b','; OUTPUT_BATCH * ",4294967295".len()];
-        let mut free = text.iter_mut().rev();
-        for mut id in batch.iter().rev().copied() {
-            for digit in free.by_ref() {
-                (*digit, id) = (b'0' + (id % 10) as u8, id / 10);
-                if id == 0 {
-                    break;
-                }
-            }
-            free.next();
+        text.clear();
+        for &id in batch {
+            text.push(b',');
+            text.extend_from_slice(digits.format(id).as_bytes());
         }
-        let start = free.len();
-        listeners.iter_mut().for_each(|listener| listener.ids(text.split_at(start).1));
+        listeners.iter_mut().for_each(|listener| listener.ids(&text));
     }
 }
 

@@ -92,6 +92,7 @@ impl Pricing {
 impl PriceHistory {
     /// [`Pricing::cost`] for a caller that prices many records, and so looks up each name and reads each time once.
     /// `histories` are those of the model, the served model and `"*"`, and `start` is Unix time in seconds.
+    #[inline]
     pub fn cost(histories: [Option<&Self>; 3], start: i64, record: &Record) -> Option<Money> {
         let price = histories.iter().find_map(|history| (*history)?.0.iter().rfind(|price| price.from <= start))?;
         match &price.above {
@@ -103,6 +104,7 @@ impl PriceHistory {
 }
 
 impl Rates {
+    #[inline]
     fn cost(&self, record: &Record) -> Option<Money> {
         let has_usage = record.total_tokens().is_some() || record.audio_seconds.is_some();
         // Some routes report no usage, and a charge per request is the only way to price those.

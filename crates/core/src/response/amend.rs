@@ -75,7 +75,7 @@ fn reasoning(facts: &Facts, observed: &Observed, usage: Span, counts: Counts, ed
         // A running usage gets this with each token, and serde would take longer over its key than all the rest.
         None => edits.set_with(usage, details_key, null, |text| {
             [b"{\"", key.as_bytes(), b"\":"].into_iter().for_each(|part| text.extend_from_slice(part));
-            let _ = serde_json::to_writer(&mut *text, &count);
+            text.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
             text.push(b'}');
         }),
     }

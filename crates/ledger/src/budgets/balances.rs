@@ -9,7 +9,7 @@ use toktally_core::{Pricing, Record, Settings};
 
 use super::rules::{Action, Budget, Budgets, NAMELESS, Unit, name_in};
 use crate::Result;
-use crate::query::{Filter, Grouping, Key, Period, Selection, Snapshot, Table, Totals, show_time, time_zone};
+use crate::query::{Filter, Key, Period, Selection, Snapshot, show_time, time_zone};
 
 /// Clients choose names, so an account follows only this many, beside those that a budget lists.
 pub(super) const MAX_NAMES: usize = if cfg!(test) { 10 } else { 20_000 };
@@ -78,21 +78,22 @@ impl Balances {
         Self { budgets: budgets.0.clone(), accounts, pricing: settings.pricing().clone(), zone }
     }
 
-    /// Takes the spending from the same query as `report`. Accounts of one period share a scan.
+    /// Takes the spending from the same scan as `report`. The accounts that want the same records share one.
     pub(super) fn read(mut self, snapshot: &Snapshot) -> Result<Self> {
         let mut accounts = Vec::from_iter(&mut self.accounts);
         accounts.sort_by_key(|account| (account.general.is_empty(), account.range_us.start, account.range_us.end));
-        let is_alike = |one: &&mut Account, other: &&mut Account| {
-            (one.general.is_empty(), &one.range_us) == (other.general.is_empty(), &other.range_us)
-        };
+        let is_alike =
+            |one: &&mut Account, other: &&mut Account| !other.general.is_empty() && one.range_us == other.range_us;
         for alike in accounts.chunk_by_mut(is_alike) {
-            let mut tables = Vec::new();
-            if !alike[0].general.is_empty() {
-                let groupings = Vec::from_iter(alike.iter().map(|account| account.grouping(Some(MAX_NAMES))));
-                tables = snapshot.tables_for(&alike[0].selection(), &self.pricing, &Vec::from_iter(&groupings))?;
+            let selection = alike[0].selection();
+            let wanted = alike.iter().map(|account| (account.per.clone(), account.unit.addend()));
+            let sums = snapshot.sums(&selection, &self.pricing, wanted)?;
+            for (account, sums) in alike.iter_mut().zip(sums) {
+                // The largest first, since an account has room for only so many names.
+                for (name, spent) in sums.largest_first() {
+                    account.add(name.as_deref().unwrap_or(NAMELESS), spent);
+                }
             }
-            let mut tables = tables.into_iter();
-            alike.iter_mut().try_for_each(|account| account.fill(tables.next(), snapshot, &self.pricing))?;
         }
         Ok(self)
     }
@@ -107,10 +108,9 @@ impl Balances {
 
     /// Counts a record in the periods in which it started, and describes each budget that it uses up.
     pub(super) fn add(&mut self, record: &Record, time_us: i64) -> Vec<String> {
-        let (mut totals, mut used_up) = (Totals::default(), Vec::new());
-        totals.count(record, self.pricing.cost(record));
+        let (cost, mut used_up) = (self.pricing.cost(record), Vec::new());
         for account in self.accounts.iter_mut().filter(|account| account.range_us.contains(&time_us)) {
-            let (name, amount) = (name_in(record, &account.per), account.unit.spent(&totals));
+            let (name, amount) = (name_in(record, &account.per), account.unit.addend()(record, cost));
             let Some(spent) = account.add(&name, amount) else { continue };
             let budgets = account.budgets_of(&name).iter().map(|&place| &self.budgets[place]);
             let crossed = budgets.filter(|budget| (spent - amount + 1..=spent).contains(&budget.limit));
@@ -201,31 +201,11 @@ impl Account {
         })
     }
 
+    /// The records of its period. Without a general budget, only those of the listed names.
     fn selection(&self) -> Selection {
         let [since, until] = [self.range_us.start, self.range_us.end].map(|us| Timestamp::from_microsecond(us).ok());
-        Selection { since, until, ..Selection::default() }
-    }
-
-    fn grouping(&self, top: Option<usize>) -> Grouping {
-        Grouping { keys: vec![self.per.clone()], sort: self.unit.sort(), top, ..Grouping::default() }
-    }
-
-    /// `largest` has the names that have spent most, if a general budget needs them. Listed names that it may lack
-    /// are read here.
-    fn fill(&mut self, largest: Option<Table>, snapshot: &Snapshot, pricing: &Pricing) -> Result<()> {
-        let is_everyone = largest.as_ref().is_some_and(|table| table.other_groups == 0);
-        let mut rows = largest.map(|table| table.rows).unwrap_or_default();
-        if !is_everyone {
-            let values = self.listed.keys().cloned().map(Some).chain([None, Some(NAMELESS.to_owned())]).collect();
-            rows.retain(|row| !self.is_reserved(row.labels[0].text.as_deref().unwrap_or(NAMELESS)));
-            let filters = vec![Filter { key: self.per.clone(), values, excludes: false }];
-            let [listed] =
-                snapshot.tables(&Selection { filters, ..self.selection() }, pricing, [&self.grouping(None)])?;
-            rows.extend(listed.rows);
-        }
-        for row in rows {
-            self.add(row.labels[0].text.as_deref().unwrap_or(NAMELESS), self.unit.spent(&row.totals));
-        }
-        Ok(())
+        let values = self.listed.keys().cloned().map(Some).chain([None]).collect();
+        let listed = self.general.is_empty().then(|| Filter { key: self.per.clone(), values, excludes: false });
+        Selection { since, until, filters: listed.into_iter().collect(), ..Selection::default() }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use toktally_core::{Money, Record, Settings};
 
 use crate::Retention;
-use crate::query::{Key, NO_NAME, Period, Sort, Totals, UNAUTHORIZED};
+use crate::query::{Addend, COST, Key, NO_NAME, Period, TOKENS, UNAUTHORIZED};
 use crate::store::index::normal_user;
 use crate::text::count;
 
@@ -110,16 +110,9 @@ impl Budget {
 }
 
 impl Unit {
-    /// Estimates included.
-    pub(super) fn spent(self, totals: &Totals) -> u128 {
-        match self {
-            Self::Cost => totals.all_cost().map_or(0, Money::femtos),
-            Self::Tokens => totals.all_tokens(),
-        }
-    }
-
-    pub(super) fn sort(self) -> Sort {
-        if self == Self::Cost { Sort::Cost } else { Sort::Tokens }
+    /// What one record spends, estimates included.
+    pub(super) fn addend(self) -> Addend {
+        if self == Self::Cost { COST } else { TOKENS }
     }
 
     pub(super) fn word(self) -> &'static str {

@@ -52,7 +52,13 @@ pub static FIGURES: &[Figure] = &[
     ("cut_in_thought_cost", |row| Cell::Money(row.money(Sum::CutInThoughtCost))),
 ];
 
-pub(super) type Addend = fn(&Record, Option<Money>) -> u128;
+/// What one record, with its cost, adds to a sum.
+pub(crate) type Addend = fn(&Record, Option<Money>) -> u128;
+
+/// Prompt and completion tokens, estimates included.
+pub(crate) const TOKENS: Addend = |record, _| record.total_tokens().unwrap_or(0).into();
+/// In femtos, estimates included.
+pub(crate) const COST: Addend = |_, cost| cost.map_or(0, Money::femtos);
 
 /// Names sort in ascending order, and figures with the largest first.
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,8 +88,8 @@ impl Sort {
     pub(super) fn addend(self) -> Option<Addend> {
         match self {
             Self::Requests => Some(|_, _| 1),
-            Self::Tokens => Some(|record, _| record.total_tokens().unwrap_or(0).into()),
-            Self::Cost => Some(|_, cost| cost.map_or(0, Money::femtos)),
+            Self::Tokens => Some(TOKENS),
+            Self::Cost => Some(COST),
             Self::Figure(("aborted", _)) => Some(|record, _| (record.outcome == Outcome::Aborted).into()),
             Self::Figure(("failed", _)) => Some(|record, _| (record.outcome == Outcome::Failed).into()),
             Self::Figure(("prompt_tokens", _)) => Some(|record, _| exact(record, record.prompt_tokens)),

@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 
 use foldhash::fast::RandomState;
-use indexmap::{Equivalent, IndexSet};
+use indexmap::IndexSet;
 use jiff::tz::TimeZone;
 use smallvec::SmallVec;
 
 use super::key::{Key, Label};
+use super::name_set::NameSet;
 use crate::Result;
 use crate::store::index::Segment;
 
-/// Gives each combination of the keys' values a number, counting from 0 in the order in which rows bring them up.
+/// Gives each combination of the keys' values a number, counting from 0.
 /// A scan calls `assign` for each segment, and keeps its sums in a list by those numbers.
 pub(super) struct GroupIndex<'a> {
     zone: &'a TimeZone,
@@ -23,25 +24,15 @@ pub(super) struct GroupIndex<'a> {
 /// The values of one key so far. Only one of the two sets is in use.
 struct KeyValues {
     key: Key,
-    names: IndexSet<Option<Box<str>>, RandomState>,
+    names: NameSet,
     period_starts_us: IndexSet<i64, RandomState>,
-}
-
-/// Looks a name up without copying it.
-#[derive(Hash)]
-struct Borrowed<'a>(Option<&'a str>);
-
-impl Equivalent<Option<Box<str>>> for Borrowed<'_> {
-    fn equivalent(&self, name: &Option<Box<str>>) -> bool {
-        self.0 == name.as_deref()
-    }
 }
 
 impl<'a> GroupIndex<'a> {
     pub(super) fn new(keys: &[Key], zone: &'a TimeZone) -> Self {
         let values = |key: &Key| KeyValues {
             key: key.clone(),
-            names: IndexSet::default(),
+            names: NameSet::default(),
             period_starts_us: IndexSet::default(),
         };
         Self { zone, keys: keys.iter().map(values).collect(), combinations: IndexSet::default() }
@@ -80,7 +71,7 @@ impl<'a> GroupIndex<'a> {
         let (values, number) = self.value(group, place);
         match values.key {
             Key::Period(period) => period.label(values.period_starts_us[number], self.zone).map(Cow::Owned),
-            _ => values.names[number].as_deref().map(Cow::Borrowed),
+            _ => values.names.name(number).map(Cow::Borrowed),
         }
     }
 
@@ -113,15 +104,10 @@ impl KeyValues {
             return Ok(rows.iter().map(number_of).collect());
         }
         let Some(names) = self.key.names(segment)? else { unreachable!("only a period has no names") };
-        let mut by_code = vec![None; names.by_code.len()];
-        let number_of = |&row: &usize| {
-            let code = names.column.codes[row] as usize;
-            *by_code[code].get_or_insert_with(|| {
-                let name = names.by_code[code].as_deref();
-                let known = self.names.get_index_of(&Borrowed(name));
-                known.unwrap_or_else(|| self.names.insert_full(name.map(Box::from)).0)
-            })
-        };
-        Ok(rows.iter().map(number_of).collect())
+        let mut by_code = vec![0; names.by_code.len()];
+        for (code, name, _) in names.of_rows(rows) {
+            by_code[code] = self.names.number(name);
+        }
+        Ok(rows.iter().map(|&row| by_code[names.column.codes[row] as usize]).collect())
     }
 }

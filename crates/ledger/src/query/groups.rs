@@ -1,7 +1,7 @@
 //! Gathering records into the rows of a table.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::tz::TimeZone;
 use toktally_core::{Money, Record};
@@ -19,7 +19,7 @@ const MAX_TOTALS_FOR_TOP: usize = if cfg!(test) { 8 } else { 20_000 };
 
 /// The most whole totals, and the most groups of a top N, that a query inside a sidecar may hold.
 const LARGE_TOTALS: usize = if cfg!(test) { 1000 } else { 25_000 };
-const LARGE_GROUPS: usize = 1_000_000;
+pub(super) const LARGE_GROUPS: usize = 1_000_000;
 
 /// Which rows a table has, and in what order.
 #[derive(Clone, Debug, Default)]
@@ -65,8 +65,9 @@ pub struct Row {
     pub totals: Totals,
 }
 
-/// A table in the making. For each segment the scan calls `assign`, and then `totals_for` with each of its rows. If
-/// `needs_another_scan` after the last, it does so again with the rows whose group `is_late`. Then it calls `finish`.
+/// A table in the making. For each segment the scan calls `assign`, and then `count` and `count_latencies`. If
+/// `needs_another_scan` after the last, it does so again with the rows whose group `is_late`, in the `late_segments`.
+/// Then it calls `finish`.
 pub(super) struct Groups<'a> {
     grouping: &'a Grouping,
     index: GroupIndex<'a>,
@@ -77,6 +78,8 @@ pub(super) struct Groups<'a> {
     found: Vec<usize>,
     /// In a top N by a plain sum: that sum for each group, which says whose totals are wanted.
     ranking: Option<(Addend, Vec<u128>)>,
+    /// For each group, the first and the last segment that has it, counting the segments of the scan from 0.
+    spans: Vec<[u32; 2]>,
     /// The totals from this place on are filled by the second scan. The first has counted their records in place 0.
     first_late_place: usize,
 }
@@ -90,24 +93,43 @@ impl<'a> Groups<'a> {
             totals: vec![Totals::default()],
             found: Vec::new(),
             ranking: grouping.top.and(grouping.sort.addend()).map(|addend| (addend, Vec::new())),
+            spans: Vec::new(),
             first_late_place: usize::MAX,
         }
     }
 
-    /// The group of each of these rows.
-    pub(super) fn assign(&mut self, segment: &Segment<'_>, rows: &[usize]) -> Result<Vec<usize>> {
+    /// The group of each of these rows. `number` counts the segments of the scan.
+    pub(super) fn assign(&mut self, number: u32, segment: &Segment<'_>, rows: &[usize]) -> Result<Vec<usize>> {
         let groups = self.index.assign(segment, rows)?;
         (self.places.len()..self.index.len()).for_each(|group| self.add_group(group));
+        if self.ranking.is_some() {
+            self.spans.resize(self.index.len(), [number; 2]);
+            groups.iter().for_each(|&group| self.spans[group][1] = number);
+        }
         Ok(groups)
     }
 
-    /// The totals that a record of this group is to be added to.
     #[inline]
-    pub(super) fn totals_for(&mut self, group: usize, record: &Record, cost: Option<Money>) -> &mut Totals {
+    pub(super) fn count(&mut self, group: usize, record: &Record, cost: Option<Money>) {
         if let Some((addend, sums)) = &mut self.ranking {
             sums[group] += addend(record, cost);
         }
-        &mut self.totals[self.places[group]]
+        self.totals[self.places[group]].count(record, cost);
+    }
+
+    /// Takes each row's group with the buckets of its TTFT and TPOT. The histograms of many groups are not in the
+    /// processor's cache, and only in a short loop of their own do the waits for them overlap.
+    #[inline(never)]
+    pub(super) fn count_latencies(&mut self, rows: impl Iterator<Item = (usize, Option<u64>, Option<u64>)>) {
+        for (group, ttft, tpot) in rows {
+            let totals = &mut self.totals[self.places[group]];
+            if let Some(bucket) = ttft {
+                totals.ttft_ms.count(bucket as u16);
+            }
+            if let Some(bucket) = tpot {
+                totals.tpot_ms.count(bucket as u16);
+            }
+        }
     }
 
     /// Whether the table takes, or at its next scan would take, more memory than a sidecar can spare.
@@ -145,6 +167,12 @@ impl<'a> Groups<'a> {
 
     pub(super) fn is_late(&self, group: usize) -> bool {
         self.places[group] >= self.first_late_place
+    }
+
+    /// The numbers of the segments that may have a late group. A session is short, so these are few.
+    pub(super) fn late_segments(&self) -> BTreeSet<u32> {
+        let late = self.spans.iter().enumerate().filter(|(group, _)| self.is_late(*group));
+        late.flat_map(|(_, &[first, last])| first..=last).collect()
     }
 
     pub(super) fn finish(mut self) -> Table {

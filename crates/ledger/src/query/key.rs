@@ -52,6 +52,16 @@ pub(super) struct Names<'a> {
     pub by_code: Vec<Option<Cow<'a, str>>>,
 }
 
+impl Names<'_> {
+    /// The codes that these rows have, each with its name and its number of rows.
+    pub(super) fn of_rows(&self, rows: &[usize]) -> impl Iterator<Item = (usize, Option<&str>, u64)> {
+        let mut counts = vec![0; self.by_code.len()];
+        rows.iter().for_each(|&row| counts[self.column.codes[row] as usize] += 1);
+        let used = counts.into_iter().enumerate().filter(|(_, count)| *count > 0);
+        used.map(|(code, count)| (code, self.by_code[code].as_deref(), count))
+    }
+}
+
 impl Key {
     /// Every key but the tags.
     pub(crate) fn built_in() -> impl Iterator<Item = Self> {

@@ -102,7 +102,7 @@ impl Totals {
             None => {}
         }
         if let Some(seconds) = record.audio_seconds {
-            add(Sum::AudioUs, ((seconds * 1e6).round() as u64).into());
+            add(Sum::AudioUs, ((seconds * 1e6 + 0.5) as u64).into());
         }
 
         let wasted = match record.outcome {

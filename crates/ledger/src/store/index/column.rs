@@ -18,6 +18,7 @@ impl Column {
         Self { codes: vec![0; records], ..Self::default() }
     }
 
+    #[inline]
     pub(crate) fn number(&self, row: usize) -> Option<u64> {
         self.codes[row].checked_sub(1)
     }
@@ -38,22 +39,22 @@ impl Column {
 
     /// None if the blobs are damaged.
     pub(super) fn from_blobs(records: usize, has_names: bool, codes: &[u8], names: &[u8]) -> Option<Self> {
-        fn unpack<const WIDTH: usize>(bytes: &[u8]) -> Vec<u64> {
-            let code = |bytes: &[u8; WIDTH]| {
-                let mut wide = [0; 8];
-                wide[..WIDTH].copy_from_slice(bytes);
-                u64::from_le_bytes(wide)
-            };
-            bytes.as_chunks().0.iter().map(code).collect()
+        /// Also gives the largest code. That is looked for among the narrow ones, of which a vector holds more.
+        fn unpack<const WIDTH: usize, T>(bytes: &[u8], read: impl Fn([u8; WIDTH]) -> T + Copy) -> (Vec<u64>, u64)
+        where
+            T: Into<u64> + Ord + Default,
+        {
+            let codes = bytes.as_chunks().0.iter().copied().map(read);
+            (codes.clone().map(T::into).collect(), codes.fold(T::default(), T::max).into())
         }
-        let codes = match codes.len().checked_div(records)? {
-            1 => unpack::<1>(codes),
-            2 => unpack::<2>(codes),
-            4 => unpack::<4>(codes),
-            _ => unpack::<8>(codes),
+        let (codes, largest) = match codes.len().checked_div(records)? {
+            1 => unpack(codes, u8::from_le_bytes),
+            2 => unpack(codes, u16::from_le_bytes),
+            4 => unpack(codes, u32::from_le_bytes),
+            _ => unpack(codes, u64::from_le_bytes),
         };
         let (text, ends): (String, Vec<usize>) = postcard::from_bytes(names).ok()?;
-        let is_whole = codes.len() == records && (!has_names || codes.iter().all(|&code| code <= ends.len() as u64));
+        let is_whole = codes.len() == records && (!has_names || largest <= ends.len() as u64);
         is_whole.then_some(Self { codes, text, ends })
     }
 }
