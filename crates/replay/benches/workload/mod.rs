@@ -110,7 +110,7 @@ impl Request {
 /// What a proxy does that builds a tree of each event. It is spared the framing and the accounting.
 pub(crate) fn reserialise(events: &[String]) {
     let mut out = Vec::new();
-    for data in events.iter().filter_map(|event| event.strip_prefix("data: ")).filter(|data| data.starts_with('{')) {
+    for data in events.iter().filter_map(|event| event.get(event.find('{')?..)) {
         serde_json::to_writer(&mut out, &serde_json::from_str::<Value>(black_box(data)).unwrap()).unwrap();
         black_box(&mut out).clear();
     }
