@@ -24,6 +24,9 @@ mod stats;
 
 use std::process::ExitCode;
 
+#[doc(hidden)]
+pub use prompts::check_trace;
+
 /// The subcommands of `toktally bench`.
 #[derive(clap::Subcommand)]
 pub enum Command {

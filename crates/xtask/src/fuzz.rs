@@ -13,8 +13,8 @@ use crate::shell::{self, cargo, command};
 use crate::tools::cached;
 
 const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
-/// The ledger's targets, whose starting inputs are in `fuzz/seeds`.
-const SEEDED: [&str; 3] = ["import", "query", "metrics"];
+/// The targets of the ledger and of `bench`, whose starting inputs are in `fuzz/seeds`.
+const SEEDED: [&str; 5] = ["import", "query", "index", "metrics", "trace"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -23,13 +23,15 @@ struct Step {
 }
 
 /// The test programs that start Envoy, a database or a browser.
-const SYSTEM_TESTS: [&str; 4] = ["admin", "compatibility", "envoy", "ledger"];
+const SYSTEM_TESTS: [&str; 5] = ["admin", "commands", "compatibility", "envoy", "ledger"];
 const SYSTEM_TEST_TOOLS: &[&str] = &[
     "chromium",
     "clickhouse-server",
+    "curl",
     "envoy",
     "envoy-oldest",
     "faketime",
+    "jq",
     "node",
     "playwright-python",
     "prlimit",

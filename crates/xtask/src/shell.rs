@@ -6,21 +6,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use toktally_testkit::catalogue::on_path;
+pub(crate) use toktally_testkit::workspace_command as command;
 use toktally_testkit::workspace_root;
-
-/// A command that runs in the workspace's root.
-pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(workspace_root());
-    // `cargo run` describes xtask in these. Build scripts such as ring's watch them, so leaving them in would make
-    // every build from here undo the last build from a terminal.
-    for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-            command.env_remove(name);
-        }
-    }
-    command
-}
 
 /// A program of another architecture if there is an emulator, and otherwise the program itself.
 pub(crate) fn emulated(program: &Path, emulator: Option<&Path>) -> Command {

@@ -1,12 +1,12 @@
 //! The Envoy filter's module.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::workspace_root;
+use crate::{workspace_command, workspace_root};
 
 /// Builds the module once, unless `TOKTALLY_FILTER` names one, such as the optimised one of `cargo xtask dist`.
 pub fn filter_module() -> &'static Path {
@@ -18,11 +18,11 @@ pub fn filter_module() -> &'static Path {
 }
 
 fn build() -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
+    let mut cargo = workspace_command(env!("CARGO"));
     cargo.args(
         "build --quiet --release --package toktally-filter --target wasm32-wasip1 --message-format json".split(' '),
     );
-    let output = cargo.current_dir(workspace_root()).stderr(Stdio::inherit()).output().unwrap();
+    let output = cargo.stderr(Stdio::inherit()).output().unwrap();
     assert!(output.status.success(), "the filter does not build; is the wasm32-wasip1 target installed?");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
     let files = messages.filter_map(|message| message["filenames"][0].as_str().map(PathBuf::from));

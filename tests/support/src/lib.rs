@@ -12,7 +12,9 @@ mod process;
 mod sidecar;
 mod wait;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 pub use catalogue::tool;
 pub use envoy::Envoy;
@@ -27,6 +29,20 @@ pub use wait::{PATIENCE, wait_for, wait_until};
 /// The folder that holds the workspace's `Cargo.toml`.
 pub fn workspace_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the crate is two folders deep").to_owned()
+}
+
+/// A command that runs in the workspace's root.
+pub fn workspace_command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(workspace_root());
+    // Cargo describes the running program in these. Build scripts such as ring's watch them, so leaving them in would make
+    // every build from here undo the last build from a terminal.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            command.env_remove(name);
+        }
+    }
+    command
 }
 
 /// Checks the text between `before` and the last `after` in a file of the workspace, or with `UPDATE_GENERATED=1` writes it.

@@ -25,6 +25,7 @@ pub(crate) use media::Audio;
 pub(crate) use random::PromptWriter;
 use sample::DEFAULT_OUTPUT_LEN;
 pub(crate) use sample::{Input, Sample};
+pub use trace::check_trace;
 use trace::{Trace, Units};
 
 impl PromptArgs {

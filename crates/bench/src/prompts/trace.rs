@@ -122,6 +122,18 @@ impl TracedRequest {
     }
 }
 
+/// For `fuzz/`: any file is refused by its name, or else has times that can be waited for, in order.
+pub fn check_trace(path: &Path) -> Result<()> {
+    match Trace::read(path, Units::MOONCAKE) {
+        Err(error) => ensure!(error.to_string().contains(&*path.to_string_lossy()), "no file is named in: {error:#}"),
+        Ok(trace) => {
+            let times = trace.times();
+            ensure!(times[0] == 0.0 && times.is_sorted() && times.iter().all(|time| time.is_finite()), "{times:?}");
+        }
+    }
+    Ok(())
+}
+
 /// The same words for the same id, whichever request has it. Another `--seed` gives other words.
 fn block_rng(seed: u64, id: u64) -> StdRng {
     let mut bytes = [0; 32];

@@ -154,10 +154,11 @@ fn after(input: &[u8], at: usize, expected: &[u8]) -> Option<usize> {
     is_same(input.get(at..end)?, expected).then_some(end)
 }
 
-/// `==` for slices of one length. WebAssembly's `memcmp` goes byte by byte, so there it goes 16 bytes at a time.
+/// `==` for slices of one length. The `memcmp` of WebAssembly and of musl goes byte by byte, so there it goes 16 bytes
+/// at a time.
 #[inline(always)]
 fn is_same(one: &[u8], other: &[u8]) -> bool {
-    if !cfg!(target_family = "wasm") {
+    if !cfg!(any(target_family = "wasm", target_env = "musl")) {
         return one == other;
     }
     let equal = |one: &[u8; 16], other: &[u8; 16]| u8x16::from_array(*one).simd_eq(u8x16::from_array(*other));

@@ -1,4 +1,4 @@
-//! What must hold for any imported file and any query. `fuzz/` searches for a breach, from the files of `fuzz/seeds`.
+//! What must hold for any imported file, any query and any damage to the index. `fuzz/` searches for a breach, from the files of `fuzz/seeds`.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -62,6 +62,49 @@ pub(crate) fn query(input: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// The input replaces a column of the index: a byte each for which column, for the width of its codes and for the length
+/// of a pattern of codes, then that pattern, and then its names. Each route answers, or says that it cannot read the ledger.
+pub(crate) fn index(input: &[u8]) -> Result<()> {
+    const SEGMENT_RECORDS: usize = 8192;
+    static LEDGER: LazyLock<TempDir> = LazyLock::new(|| {
+        let seed = include_str!("../../../../fuzz/seeds/import/records.jsonl");
+        let mut records = serde_json::Deserializer::from_str(seed).into_iter::<Value>().flatten().collect::<Vec<_>>();
+        // Each trace would be read from its row, which takes the search's time.
+        records.iter_mut().for_each(|record| record["prefix"] = Value::Null);
+        let line = |(number, mut record): (usize, Value)| {
+            record["id"] = number.to_string().into();
+            record.to_string() + "\n"
+        };
+        let file = String::from_iter(records.into_iter().cycle().take(SEGMENT_RECORDS).enumerate().map(line));
+        ledger_of(file.as_bytes()).expect("the seed can be imported")
+    });
+    let [column, width, length, rest @ ..] = input else { return Ok(()) };
+    let (pattern, names) = rest.split_at(rest.len().min((*length).into()));
+    let codes = Vec::from_iter(pattern.iter().copied().cycle().take(SEGMENT_RECORDS << (width % 4)));
+
+    let ledger = LEDGER.path().join("ledger.db");
+    let db = rusqlite::Connection::open(&ledger)?;
+    db.pragma_update(None, "synchronous", "OFF")?;
+    let pick =
+        "SELECT name, codes, names FROM segment_columns LIMIT 1 OFFSET ? % (SELECT count(*) FROM segment_columns)";
+    let (name, good_codes, good_names): (String, Vec<u8>, Vec<u8>) =
+        db.query_row(pick, [column], |row| row.try_into())?;
+    let store = "UPDATE segment_columns SET codes = ?, names = ? WHERE name = ?";
+    db.execute(store, (codes, names, &name))?;
+    let api = Api { ledger: &ledger, settings: &SETTINGS, budgets: &Budgets::default(), tenant: None };
+    let queries = [
+        (Route::Report, "by=user,tag:team,day&top=3"),
+        (Route::Requests, "limit=3&model=m"),
+        (Route::Cache, "by=hour"),
+    ];
+    let answers = queries.map(|(route, query)| api.answer(route, query));
+    db.execute(store, (good_codes, good_names, &name))?;
+    for error in answers.into_iter().filter_map(Result::err) {
+        ensure!(matches!(error, ApiError::Ledger(_)), "damage to {name} is blamed on the caller: {error:?}");
+    }
+    Ok(())
+}
+
 /// The input is an engine's `/metrics`. What is read of a line is a part of it.
 pub(crate) fn metrics(input: &[u8]) -> Result<()> {
     for line in String::from_utf8_lossy(input).lines() {
@@ -93,7 +136,9 @@ fn answer(folder: &Path, budgets: &Budgets, route: Route, query: &str) -> Result
 
 #[test]
 fn the_fuzz_targets_hold_for_their_seeds() {
-    for (name, check) in [("import", import as fn(&[u8]) -> _), ("query", query), ("metrics", metrics)] {
+    for (name, check) in
+        [("import", import as fn(&[u8]) -> _), ("query", query), ("index", index), ("metrics", metrics)]
+    {
         let seeds = toktally_testkit::workspace_root().join("fuzz/seeds").join(name);
         for file in std::fs::read_dir(seeds).unwrap().map(|file| file.unwrap().path()) {
             check(&std::fs::read(&file).unwrap()).unwrap_or_else(|error| panic!("{}: {error:#}", file.display()));

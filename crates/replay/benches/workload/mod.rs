@@ -67,14 +67,6 @@ impl Host {
     }
 }
 
-/// Meters a stream of [`events`], and checks that it was counted.
-pub(crate) fn account<'a>(meter: &Meter, reads: impl IntoIterator<Item = &'a [u8]>) {
-    let mut host = Host::open(meter, CHAT, STREAM_REQUEST, usize::MAX, EVENTS);
-    reads.into_iter().for_each(|read| host.read(read));
-    let record = host.finish();
-    assert_eq!(record.reasoning_tokens, Some(record.completion_tokens.unwrap() / 2));
-}
-
 /// A chat request with its reply, of which half is thought.
 pub(crate) struct Request {
     body: String,
