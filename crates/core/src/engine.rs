@@ -94,7 +94,7 @@ pub(crate) const GENERIC: Capabilities = Capabilities {
     reports_times: false,
 };
 
-pub(crate) const VLLM: Capabilities = Capabilities {
+const VLLM: Capabilities = Capabilities {
     name: "vLLM",
     setting: Engine::Vllm,
     owned_by: Some("vllm"),

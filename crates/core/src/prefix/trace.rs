@@ -8,7 +8,7 @@ use sha2::Sha256;
 
 use super::blocks::Blocks;
 use super::listener::{Piece, PromptFacts, PromptListener};
-use crate::identity::hex;
+use crate::identity::digest_hex;
 use crate::{Record, SettingsError};
 
 /// The tokens under each hash of a `prefix`, as in Mooncake's traces.
@@ -78,7 +78,7 @@ impl PromptListener for Trace {
 
 fn append(mac: &Hmac<Sha256>, digits: u32, separator: char, prefix: &mut String) {
     let digest = mac.clone().finalize().into_bytes();
-    prefix.extend(hex(digest.first_chunk().copied().map_or(0, u64::from_be_bytes), digits));
+    prefix.extend(digest_hex(&digest, digits));
     prefix.push(separator);
 }
 

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use super::pieces;
 use crate::Settings;
 use crate::dialect::{Addition, Decide, Dialect, Field, Flag, RequestFields, Value};
-use crate::identity::{BodyPaths, MAX_LABEL_BYTES, PathId};
+use crate::identity::{BodyPaths, MAX_ESCAPED_LABEL_BYTES, PathId};
 use crate::json::{Edits, Kind, Scalar, Span, Step, Walker, extend_within, unescape};
 use crate::prefix::PromptRelay;
 use crate::skip::Skip;
 
-/// Enough for a label in which every character is escaped.
-const MAX_TEXT_BYTES: usize = MAX_LABEL_BYTES * 6;
 /// The scanner keeps only the start of a long number, whose exponent could still make it 0 or 1.
 const MAX_NUMBER_BYTES: u64 = 64;
 
@@ -150,7 +148,7 @@ impl JsonBody {
             Step::Text(role, length) => {
                 let text = bytes.split_at(bytes.len().saturating_sub(length)).1;
                 if !role.field.is_prompt() {
-                    extend_within(&mut self.text, text, MAX_TEXT_BYTES);
+                    extend_within(&mut self.text, text, MAX_ESCAPED_LABEL_BYTES);
                 } else if role.field.is_text() {
                     self.fields.prompt.text.add(text);
                 }

@@ -7,11 +7,10 @@ use super::embedded::Embedded;
 use super::held::Held;
 use super::holes::{HoleKind, Holes, OutputPlaces};
 use crate::dialect::{Dialect, Facts, FieldSpan, Node, NodeSet, Schema};
+use crate::identity::MAX_ESCAPED_LABEL_BYTES;
 use crate::json::{ELEMENT, Kind, Scalar, Scanner, Span, extend_within};
 use crate::observed::Listener;
 
-/// The most of a model's name, an id or a label that is read.
-const MAX_WORD_BYTES: usize = 1536;
 /// Room for the named values that are open at once.
 const USUAL_DEPTH: usize = 6;
 
@@ -205,7 +204,7 @@ impl Document {
                 embedded.read(text, self.schema, &mut |list, id| self.choice.id(list, id, listener));
                 self.choice.flush_ids(self.facts.choices, listener);
             }
-            _ => extend_within(&mut self.word, text, MAX_WORD_BYTES),
+            _ => extend_within(&mut self.word, text, MAX_ESCAPED_LABEL_BYTES),
         }
     }
 
