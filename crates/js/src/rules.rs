@@ -36,11 +36,6 @@ pub fn compute_timings(arguments: &str) -> Result<String, JsError> {
     // A caller's clock may have any origin, and a duration cannot be negative.
     let origin = given.into_iter().flatten().fold(f64::INFINITY, f64::min);
     let [scheduled, first_token, last_token] = given.map(|time| time.map(|ms| duration(ms - origin)));
-    let style = match style {
-        Style::Totals => TimingsStyle::Totals,
-        Style::LlamaCpp => TimingsStyle::LlamaCpp,
-        Style::Off => TimingsStyle::Off,
-    };
     let timestamps = Timestamps { scheduled, first_token, last_token };
     Ok(serde_json::to_string(&toktally_core::compute_timings(timestamps, counts.into(), style))?)
 }
@@ -114,7 +109,7 @@ impl From<GivenCounts> for Counts {
 struct TimingsArguments {
     timestamps: GivenTimestamps,
     counts: GivenCounts,
-    style: Style,
+    style: TimingsStyle,
 }
 
 #[derive(Deserialize)]
@@ -123,13 +118,4 @@ struct GivenTimestamps {
     scheduled: Option<f64>,
     first_token: Option<f64>,
     last_token: Option<f64>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Style {
-    Totals,
-    #[serde(rename = "llama.cpp")]
-    LlamaCpp,
-    Off,
 }
