@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use toktally_core::{Monitor, Settings};
 
 /// A key in the configuration itself would show in Envoy's config dump and in Kubernetes objects.
-const API_KEY_VARIABLE: &str = "TOKTALLY_UPSTREAM_API_KEY";
+pub(crate) const API_KEY_VARIABLE: &str = "TOKTALLY_UPSTREAM_API_KEY";
 
 pub(crate) struct Config {
     pub(crate) settings: Settings,

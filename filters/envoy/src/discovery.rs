@@ -2,7 +2,7 @@
 
 use toktally_core::{CheckResult, Hint, Meter, Monitor, Record};
 
-use crate::config::Target;
+use crate::config::{API_KEY_VARIABLE, Target};
 use crate::host;
 
 /// One worker's discovery. The root context gives it each `tick` and each call's `response`, and a stream has its
@@ -86,7 +86,7 @@ impl Cluster {
             return false;
         };
         if self.monitor.wants_key() {
-            host::warn(&format!("cluster {cluster} wants a key: set TOKTALLY_UPSTREAM_API_KEY"));
+            host::warn(&format!("cluster {cluster} wants a key: set {API_KEY_VARIABLE}"));
         }
         let meter = configured.with_findings(findings);
         for model in findings.models().filter(|model| findings.lists(model) == Some(true)) {
