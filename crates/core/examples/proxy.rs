@@ -52,8 +52,8 @@ async fn forward(request: Request<Incoming>, meter: Meter, engine: String) -> Re
     let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await?.to_bytes();
     let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
     let exchange = meter.begin(start, head.method.as_str(), path, |name| header(&head.headers, name));
-    let mut tally = Tally { exchange, ending: Ending::ClientLeft };
-    let Some(exchange) = &mut tally.exchange else {
+    let mut guard = ExchangeGuard { exchange, ending: Ending::ClientLeft };
+    let Some(exchange) = &mut guard.exchange else {
         return Ok(send(Request::from_parts(head, Full::new(body)), &engine).await?.map(BodyExt::boxed));
     };
 
@@ -61,14 +61,14 @@ async fn forward(request: Request<Incoming>, meter: Meter, engine: String) -> Re
     exchange.request_bytes(&body, &mut out);
     exchange.request_end(&mut out);
     if let Some(refusal) = exchange.refusal() {
-        return tally.answer_locally(refusal.status, refusal.body);
+        return guard.answer_locally(refusal.status, refusal.body);
     }
     head.headers.insert(ACCEPT_ENCODING, "identity".try_into()?);
     head.headers.insert(CONTENT_LENGTH, out.len().into());
     head.headers.remove(TRANSFER_ENCODING);
     exchange.request_sent(now());
     let Ok(response) = send(Request::from_parts(head, Full::from(out)), &engine).await else {
-        return tally.answer_locally(502, r#"{"error":{"message":"the engine did not answer"}}"#.into());
+        return guard.answer_locally(502, r#"{"error":{"message":"the engine did not answer"}}"#.into());
     };
 
     let (mut head, upstream) = response.into_parts();
@@ -79,9 +79,9 @@ async fn forward(request: Request<Incoming>, meter: Meter, engine: String) -> Re
         head.headers.remove(CONTENT_ENCODING);
     }
     if upstream.is_end_stream() {
-        tally.ending = Ending::Clean;
+        guard.ending = Ending::Clean;
     }
-    Ok(Response::from_parts(head, MeteredBody { upstream, tally, end: None }.boxed()))
+    Ok(Response::from_parts(head, MeteredBody { upstream, guard, end: None }.boxed()))
 }
 
 async fn send(request: Request<Full<Bytes>>, engine: &str) -> Result<Response<Incoming>, Error> {
@@ -92,12 +92,12 @@ async fn send(request: Request<Full<Bytes>>, engine: &str) -> Result<Response<In
 }
 
 /// Finishes the exchange when it is dropped, which is how hyper says that the client has left.
-struct Tally {
+struct ExchangeGuard {
     exchange: Option<Exchange>,
     ending: Ending,
 }
 
-impl Tally {
+impl ExchangeGuard {
     fn answer_locally(mut self, status: u16, json: String) -> Result<Reply, Error> {
         if let Some(exchange) = &mut self.exchange {
             exchange.response_head(now(), status, |_| None);
@@ -108,7 +108,7 @@ impl Tally {
     }
 }
 
-impl Drop for Tally {
+impl Drop for ExchangeGuard {
     fn drop(&mut self) {
         if let Some(finished) = self.exchange.take().and_then(|exchange| exchange.finish(now(), self.ending)) {
             println!("{}", serde_json::json!(finished.record));
@@ -119,7 +119,7 @@ impl Drop for Tally {
 /// The engine's body on its way through the exchange.
 struct MeteredBody {
     upstream: Incoming,
-    tally: Tally,
+    guard: ExchangeGuard,
     /// How the engine's body ended. The client's ends the same way, after the bytes that were still held.
     end: Option<Option<hyper::Error>>,
 }
@@ -129,14 +129,14 @@ impl Body for MeteredBody {
     type Error = hyper::Error;
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let Self { upstream, tally, end } = self.get_mut();
+        let Self { upstream, guard, end } = self.get_mut();
         let mut out = Vec::new();
-        while let (Some(exchange), None, true) = (&mut tally.exchange, &end, out.is_empty()) {
+        while let (Some(exchange), None, true) = (&mut guard.exchange, &end, out.is_empty()) {
             match ready!(Pin::new(&mut *upstream).poll_frame(context)) {
                 Some(Ok(frame)) => exchange.response_bytes(now(), &frame.into_data().unwrap_or_default(), &mut out),
                 last => {
                     exchange.response_end(now(), &mut out);
-                    tally.ending = if last.is_none() { Ending::Clean } else { Ending::Broken };
+                    guard.ending = if last.is_none() { Ending::Clean } else { Ending::Broken };
                     *end = Some(last.and_then(Result::err));
                 }
             }

@@ -127,34 +127,34 @@ mod tests {
     }
 
     proptest::proptest! {
-            #[test]
-            fn many_bytes_at_once_stop_where_one_at_a_time_does(start in "[ !#-\\[\\]-~é]{0,40}", rest: Vec<u8>) {
-                let bytes = [start.as_bytes(), &rest].concat();
-                let stop = bytes.iter().position(|byte| *byte < b' ' || b"\"\\".contains(byte));
-                assert_eq!(string_stop(&bytes, 0), stop.unwrap_or(bytes.len()));
-            }
-
-            #[test]
-            fn a_string_ends_at_the_same_quote_however_it_is_cut(
-                text in r#"((a{1,9}|\n|\\"|\\n|(\\\\){1,40}){0,40}\\?"?){1,3}"#,
-                size in 1..300usize,
-            ) {
-                let mut escaped = false;
-                let mut pieces = text.as_bytes().chunks(size).enumerate();
-                let end = pieces.find_map(|(number, piece)| {
-     let end = string_end(piece, 0, &mut escaped);
-     (end < piece.len()).then_some(number * size + end)
-    });
-                assert_eq!(end, end_byte_by_byte(text.as_bytes()));
-            }
-
-            #[test]
-            fn unescaping_undoes_either_way_of_escaping(characters: Vec<char>) {
-                let text: String = characters.into_iter().collect();
-                let short = serde_json::to_vec(&text).unwrap();
-                assert_eq!(unescape(&short[1..short.len() - 1]), text);
-                let long: String = text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
-                assert_eq!(unescape(long.as_bytes()), text);
-            }
+        #[test]
+        fn many_bytes_at_once_stop_where_one_at_a_time_does(start in "[ !#-\\[\\]-~é]{0,40}", rest: Vec<u8>) {
+            let bytes = [start.as_bytes(), &rest].concat();
+            let stop = bytes.iter().position(|byte| *byte < b' ' || b"\"\\".contains(byte));
+            assert_eq!(string_stop(&bytes, 0), stop.unwrap_or(bytes.len()));
         }
+
+        #[test]
+        fn a_string_ends_at_the_same_quote_however_it_is_cut(
+            text in r#"((a{1,9}|\n|\\"|\\n|(\\\\){1,40}){0,40}\\?"?){1,3}"#,
+            size in 1..300usize,
+        ) {
+            let mut escaped = false;
+            let mut pieces = text.as_bytes().chunks(size).enumerate();
+            let end = pieces.find_map(|(number, piece)| {
+                let end = string_end(piece, 0, &mut escaped);
+                (end < piece.len()).then_some(number * size + end)
+            });
+            assert_eq!(end, end_byte_by_byte(text.as_bytes()));
+        }
+
+        #[test]
+        fn unescaping_undoes_either_way_of_escaping(characters: Vec<char>) {
+            let text: String = characters.into_iter().collect();
+            let short = serde_json::to_vec(&text).unwrap();
+            assert_eq!(unescape(&short[1..short.len() - 1]), text);
+            let long: String = text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
+            assert_eq!(unescape(long.as_bytes()), text);
+        }
+    }
 }

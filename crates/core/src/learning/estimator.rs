@@ -55,7 +55,7 @@ impl Default for PromptEstimator {
     fn default() -> Self {
         let mut estimator =
             Self { weights: TERMS.map(|term| term.tokens), covariance: [[0.0; TERM_COUNT]; TERM_COUNT] };
-        estimator.add_doubt(1.0);
+        estimator.add_uncertainty(1.0);
         estimator
     }
 }
@@ -71,7 +71,7 @@ impl PromptEstimator {
         if size.media + size.token_ids > 0 {
             return;
         }
-        self.add_doubt(DRIFT);
+        self.add_uncertainty(DRIFT);
         let (amounts, tokens) = (amounts(size), tokens as f64);
         let expected = dot(&self.weights, &amounts);
         // How each weight varies with the estimate.
@@ -88,7 +88,7 @@ impl PromptEstimator {
     }
 
     /// Makes each weight less sure by this share of its term's spread, but never less sure than at the start.
-    fn add_doubt(&mut self, share: f64) {
+    fn add_uncertainty(&mut self, share: f64) {
         for (place, (row, term)) in self.covariance.iter_mut().zip(&TERMS).enumerate() {
             if let Some(own) = row.get_mut(place) {
                 *own = (*own + (share * term.spread).powi(2)).min(term.spread.powi(2));
