@@ -1,4 +1,4 @@
-//! The engines, one row each. Other code reads a row's columns, and never asks which engine it is.
+//! The engines, one row each. Other code reads a row's columns instead of asking which engine it is.
 
 use crate::Engine;
 use crate::engine_routes::{self as routes, TokenizeRoute, VersionRoute};
@@ -63,7 +63,7 @@ pub(crate) enum Extension {
     RunningUsage,
     /// `timings_per_token`, which has the running counts in it.
     RunningTimings,
-    /// `enable_response_messages`: the same on Responses.
+    /// `enable_response_messages`: the ids of the prompt and the output, on Responses.
     ResponseMessages,
     /// `stream_include_usage`: the usage of a streamed transcription or translation.
     AudioUsage,

@@ -234,7 +234,8 @@ impl Exchange {
 
     /// Whether a field was added that this engine has not yet accepted. Ask after [`request_end`](Self::request_end).
     ///
-    /// A host that can send a request twice then keeps the client's bytes, for [`retry_as_written`](Self::retry_as_written).
+    /// A host that can send a request twice then keeps the client's bytes, for
+    /// [`retry_as_written`](Self::retry_as_written).
     pub fn may_be_refused(&self) -> bool {
         let (api, additions) = (self.context.dialect.api, &self.context.plan.additions);
         !additions.is_empty()
@@ -373,7 +374,7 @@ impl Exchange {
 
     /// The record of an [answered](Self::is_answered) exchange, so that it can be stored before the last bytes are sent.
     ///
-    /// This is how a request that ends well gets its record. It is given once, and [`finish`](Self::finish) then gives `None`. Bytes keep passing.
+    /// The record is given only once, so [`finish`](Self::finish) then gives `None`. Bytes keep passing.
     pub fn finish_early(&mut self, now: Duration) -> Option<Finished> {
         self.is_answered().then(|| self.take_record(now, Ending::Clean))?
     }

@@ -1,4 +1,5 @@
-//! The core's readers, for our own benchmark client and fuzz targets. Anything here may change in any release.
+//! For toktally's other crates and its fuzz targets: the core's readers, its prompt listener and the record's fields.
+//! Anything here may change in any release.
 
 use std::ops::Range;
 

@@ -14,8 +14,8 @@ use crate::{Discovery, Findings, Monitor, Probe, Profile, Settings};
 
 /// Starts an [`Exchange`](crate::Exchange) for each metered request, in [`begin`](Self::begin).
 ///
-/// A meter never changes: each `with_` method gives a new one, which shares its memory budget and what it learns from traffic. Exchanges in flight
-/// keep the meter that started them. Cloning is cheap.
+/// A meter never changes: each `with_` method gives a new one, which shares its memory budget and what it learns from
+/// traffic. Exchanges in flight keep the meter that started them. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Meter(Arc<Inner>);
 
@@ -82,7 +82,8 @@ impl Meter {
 
     /// Takes marker ids from the tokenizer of one model, or with `None` of every model. `encode` adds no special tokens.
     ///
-    /// From now on, that model's exchanges may ask for text to be counted: see [`Exchange::text_to_count`](crate::Exchange::text_to_count).
+    /// From now on, that model's exchanges may ask for text to be counted: see
+    /// [`Exchange::text_to_count`](crate::Exchange::text_to_count).
     #[must_use]
     pub fn with_tokenizer(&self, model: Option<&str>, encode: &dyn Fn(&str) -> Vec<u32>) -> Self {
         let settings = &self.0.settings;
@@ -100,7 +101,7 @@ impl Meter {
         self.changed(|inner| inner.settings = Arc::new(settings))
     }
 
-    /// A meter that has learned nothing from traffic, for runs that must not depend on each other.
+    /// A meter that has learned nothing from traffic, for another engine or an independent run.
     #[cfg(feature = "internal")]
     #[doc(hidden)]
     #[must_use]

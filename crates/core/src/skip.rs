@@ -32,7 +32,7 @@ impl Skip {
         }
     }
 
-    /// The answer to a request that `strict` does not let through.
+    /// The answer to a request that `strict` or `unknown_routes.refuse` does not let through.
     pub(crate) fn refusal(self) -> Refusal {
         let (status, cause) = match self {
             Self::EncodedRequest | Self::EncodedResponse => {
@@ -65,7 +65,8 @@ impl Skip {
     }
 }
 
-/// What to answer in place of forwarding a request that cannot be counted, under the setting `strict`.
+/// What to answer in place of forwarding a request that cannot be counted, under the setting `strict` or
+/// `unknown_routes.refuse`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Refusal {

@@ -84,7 +84,7 @@ impl Facts {
         self.fields.push(field);
     }
 
-    /// Takes out a node's earlier value, and gives the one that it has with `scalar` as its latest.
+    /// Takes out a node's earlier value, and gives the value to store: `scalar`, or for a summed node the sum of both.
     fn make_room(&mut self, node: Node, scalar: Option<Scalar>) -> Option<Scalar> {
         self.fields.reserve(USUAL_FIELDS.saturating_sub(self.fields.len()));
         let (place, earlier) = (self.places.of(node), self.count(node).filter(|_| node.is_summed()));

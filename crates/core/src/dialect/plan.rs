@@ -36,7 +36,7 @@ pub(crate) enum AskedBy {
     #[default]
     Nobody,
     Client,
-    /// So the client does not get it.
+    /// Only we asked, so the client does not get it.
     Us,
 }
 
@@ -102,7 +102,8 @@ pub(crate) struct Addition {
     pub(crate) key: &'static str,
     /// As JSON.
     pub(crate) value: &'static str,
-    /// The lists that it puts into the response, which the client gets as null. With `IdCarrier`, those in it.
+    /// The lists that it puts into the response, which the client gets as null. If `IdCarrier` is among them, only the
+    /// lists inside that member are hidden.
     pub(crate) hides: &'static [Node],
 }
 

@@ -31,13 +31,14 @@ pub(crate) trait Listener {
     fn last_prompt_ids_needed(&self) -> Option<usize> {
         None
     }
-    /// The text of those others, as in `,1,4093`.
+    /// The text of the prompt ids that are only counted, as in `,1,4093`.
     fn unread_prompt_ids(&mut self, _text: &[u8]) {}
     fn prompt_ids(&mut self, _ids: &[u32]) {}
     /// The prompt of the choice with this index has ended, and had so many ids.
     fn prompt_end(&mut self, _index: u64, _ids: u64) {}
     fn output(&mut self, _output: Output<'_>) {}
-    /// The escaped text of a `Model`, an `Id`, a `FinishReason` or a `Status`, or with no text a `CallId` or a `CallingProgram`.
+    /// The escaped text of a `Model`, an `Id`, a `FinishReason` or a `Status`. A `CallId` and a `CallingProgram` come
+    /// with no text.
     fn word(&mut self, _node: Node, _text: &[u8]) {}
 }
 

@@ -48,7 +48,7 @@ type Choices = SmallVec<[Choice; 1]>;
 struct Choice {
     counter: Counter,
     ids: u64,
-    /// As what the engine delivered the choice's first text, and its last.
+    /// Whether the engine sent the choice's first text as a thought or as an answer, and the same for its last.
     first_text: Option<Text>,
     last_text: Option<Text>,
     /// Set on the first choice of each prompt.

@@ -1,4 +1,5 @@
-//! Carries a request's prompt listeners from its reader to its response's, and gives them ids in the order of the cache.
+//! Carries the prompt listeners from the request's reader to the response's. They get the prompt's ids and then the
+//! output's, which is their order in the prefix cache.
 
 use std::fmt;
 

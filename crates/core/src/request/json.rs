@@ -69,7 +69,7 @@ impl JsonBody {
             let child = |parent: Role, key: &[u8], kind| {
                 let (field, path) = (schema(parent.field, key), parent.path.and_then(|path| paths.child(path, key)));
                 let role = field.or(path.map(|_| Field::Other)).map(|field| Role { field, path });
-                // A null. As media, it must not set its prompt apart from those without it.
+                // A null in the place of media is passed over, so that the prompt hashes as it would without it.
                 role.filter(|role| (role.field, kind) != (Field::Media, Kind::Scalar))
             };
             let used = walker.walk(input, child, |inside, step, bytes| self.step(inside, step, bytes, out, decide));

@@ -131,8 +131,8 @@ impl EventEditor {
         document.held.emit(&mut self.edits, out);
     }
 
-    /// What [`event`](Self::event) comes to for a token event that ends nothing, while no chunk waits: the edits for
-    /// the caller to apply, or `None` if the event is dropped.
+    /// The fast path's [`event`](Self::event), for a token event that ends nothing, while no chunk waits. Gives the
+    /// edits for the caller to apply, or `None` if the event is dropped.
     pub(super) fn token_event(&mut self, facts: &Facts, hidden: NodeSet, observed: &Observed) -> Option<&mut Edits> {
         let is_sent = self.hide_carrier(facts, hidden, false)
             && (facts.choices == 0 || matches!(self.chunk(facts, hidden, observed), Chunk::Ready));

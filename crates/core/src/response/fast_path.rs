@@ -33,7 +33,7 @@ pub(super) struct FastPath {
 struct Shape {
     template: Template,
     handling: Handling,
-    /// As such an event leaves it.
+    /// The framer's state after such an event.
     framer: Framing,
     /// Where the event's JSON starts and ends.
     json: (u16, u16),

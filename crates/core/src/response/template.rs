@@ -54,8 +54,8 @@ impl Template {
 
     /// The event at the start of `input`, if it fits. Its ids are then in `ids`.
     ///
-    /// Most holes, such as a time in seconds, keep their value for long. Only with `tries_all` may those differ that
-    /// never have.
+    /// Most holes, such as a time in seconds, keep their value for long. A hole that has never varied must match the
+    /// template, unless `tries_all` is set.
     #[inline]
     pub(crate) fn fit<'a>(&mut self, input: &'a [u8], ids: &mut Vec<u32>, tries_all: bool) -> Option<&'a [u8]> {
         let input = input.get(..MAX_EVENT_BYTES).unwrap_or(input);
