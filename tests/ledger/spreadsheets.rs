@@ -77,3 +77,18 @@ fn a_cell_that_is_in_doubt_is_named_and_the_other_rows_go_in() {
         assert!(ran.code == 1 && ran.err.contains(cause) && folder.export("").len() == 1, "{}", ran.err);
     }
 }
+
+#[test]
+fn the_required_columns_that_a_header_lacks_are_named() {
+    let csv = source().ok("export --format csv");
+    for (text, missing) in [
+        (csv.replacen(",outcome,", ",result,", 1), "outcome"),
+        (format!("A title\n{}", csv.replacen("v,id,", "version,key,", 1)), "v, id"),
+        ("Time;Model;Prompt tokens\n2026-03-01 09:00;thinker;5\n".to_owned(), "v, id, api, outcome"),
+    ] {
+        let folder = Folder::new();
+        folder.write("in", text);
+        let ran = folder.run("import in");
+        assert_eq!((ran.code, ran.err), (1, format!("in: the CSV header lacks required columns: {missing}\n")));
+    }
+}

@@ -15,8 +15,8 @@ use crate::query::Time;
 use crate::spreadsheet::unguard;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// A line that names all of these is the header.
-const HEADER_NAMES: [&str; 4] = ["id", "time", "api", "outcome"];
+/// The fields that have no default.
+const REQUIRED_COLUMNS: [&str; 5] = ["v", "id", "time", "api", "outcome"];
 /// So many rows are read ahead, to learn the file's decimal mark.
 const ROWS_AHEAD: usize = 1000;
 
@@ -28,8 +28,19 @@ const FALSE: [&str; 7] = ["false", "0", "no", "falsch", "faux", "falso", "onwaar
 pub(super) fn separator(line: &str) -> Option<u8> {
     SEPARATORS.into_iter().filter(|_| !line.starts_with('{')).find(|&separator| {
         let names: Vec<_> = line.split([separator.into(), '\r']).map(column_name).collect();
-        HEADER_NAMES.iter().all(|wanted| names.iter().any(|name| name == wanted))
+        is_header(&names)
     })
+}
+
+/// A header that lacks required columns must be recognised too, so that they can be named.
+fn is_header(names: &[String]) -> bool {
+    let fields = names.iter().filter(|name| FIELDS.iter().any(|field| field.name == name.as_str())).count();
+    let is_mostly_fields = fields >= 3 && fields * 2 > names.iter().filter(|name| !name.is_empty()).count();
+    is_mostly_fields || missing_columns(names).len() <= 1
+}
+
+fn missing_columns(names: &[String]) -> Vec<&'static str> {
+    REQUIRED_COLUMNS.into_iter().filter(|&required| !names.iter().any(|name| name == required)).collect()
 }
 
 fn column_name(cell: &str) -> String {
@@ -53,6 +64,8 @@ impl Sheet {
         let mut reader = csv::ReaderBuilder::new().delimiter(separator).flexible(true).from_reader(text);
         let mut names: Vec<_> = reader.headers()?.iter().map(column_name).collect();
         while names.pop_if(|name| name.is_empty()).is_some() {}
+        let missing = missing_columns(&names);
+        ensure!(missing.is_empty(), "the CSV header lacks required columns: {}", missing.join(", "));
         let columns: Vec<_> = names.iter().map(|name| FIELDS.iter().find(|field| field.name == name)).collect();
         for field in columns.iter().flatten() {
             ensure!(
@@ -75,10 +88,10 @@ impl Sheet {
         while let Some(row) = self.ahead.pop_front().or_else(|| self.rows.next()).transpose()? {
             let is_blank = row.iter().all(|cell| cell.trim_ascii().is_empty());
             // Files that were joined repeat their header.
-            let is_header = self.columns.iter().zip(&row).any(|(field, cell)| {
+            let repeats_header = self.columns.iter().zip(&row).any(|(field, cell)| {
                 field.is_some_and(|field| field.name == "outcome") && cell.trim_ascii().eq_ignore_ascii_case(b"outcome")
             });
-            if !is_blank && !is_header {
+            if !is_blank && !repeats_header {
                 return Ok(Some((row.position().map_or(0, csv::Position::line), self.record(&row))));
             }
         }
