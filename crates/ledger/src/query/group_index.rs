@@ -1,6 +1,7 @@
 //! Numbering the groups that records fall into.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -82,6 +83,19 @@ impl<'a> GroupIndex<'a> {
             Label { start_us, text: self.text(group, place).map(Cow::into_owned) }
         };
         (0..self.keys.len()).map(label).collect()
+    }
+
+    /// Orders two groups as their [`labels`](Self::labels) would, without making those.
+    pub(super) fn compare(&self, one: usize, other: usize) -> Ordering {
+        let label = |group: usize, place: usize| {
+            let (values, number) = self.value(group, place);
+            match values.key {
+                Key::Period(_) => (values.period_starts_us[number], None),
+                _ => (0, values.names.name(number)),
+            }
+        };
+        let places = 0..self.keys.len();
+        places.clone().map(|place| label(one, place)).cmp(places.map(|place| label(other, place)))
     }
 
     fn value(&self, group: usize, place: usize) -> (&KeyValues, usize) {

@@ -1,6 +1,6 @@
 //! Gathering records into the rows of a table.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashSet};
 
 use jiff::tz::TimeZone;
@@ -143,9 +143,11 @@ impl<'a> Groups<'a> {
         let Some(((_, sums), top)) = self.ranking.take().zip(self.grouping.top) else { return false };
         let mut groups = std::mem::take(&mut self.found);
         if top < groups.len() {
-            let rank =
-                |&group: &usize| (Reverse(if self.grouping.reverse { !sums[group] } else { sums[group] }), group);
-            groups.select_nth_unstable_by_key(top, rank);
+            // Ties go by name, as in `finish`. The groups' numbers depend on records that are not selected.
+            groups.select_nth_unstable_by(top, |&one, &other| {
+                let order = sums[other].cmp(&sums[one]).then_with(|| self.index.compare(one, other));
+                if self.grouping.reverse { order.reverse() } else { order }
+            });
             groups.truncate(top);
         }
         if groups.iter().all(|&group| self.places[group] > 0) {

@@ -164,6 +164,21 @@ fn a_top_n_by_any_plain_sum_has_the_largest_figures() {
 }
 
 #[test]
+fn a_top_n_breaks_ties_as_the_whole_table_does() {
+    let (ledger, settings) = (Ledger::new(), Settings::default());
+    let (user, day) = (Key::Field("user"), Key::Period(Period::Day));
+    for (keys, reverse) in
+        [(vec![user.clone()], false), (vec![user.clone(), day.clone()], false), (vec![day, user], true)]
+    {
+        let all = Grouping { keys, sort: Sort::Requests, reverse, ..Grouping::default() };
+        let top = Grouping { top: Some(12), ..all.clone() };
+        let tables = ledger.snapshot().tables(&Selection::default(), settings.pricing(), [&all, &top]).unwrap();
+        let [first, found] = tables.map(|it| Vec::from_iter(it.rows[..12].iter().map(|row| row.labels.clone())));
+        assert_eq!(found, first);
+    }
+}
+
+#[test]
 fn a_search_keeps_the_rows_that_it_finds_and_leaves_the_total_as_it_was() {
     let (ledger, settings) = (Ledger::new(), Settings::from_json(PRICES).unwrap());
     let grouping = |query| parse_query::<RowOptions>(query).unwrap().grouping(true);
