@@ -19,6 +19,7 @@ pub mod exposition;
 pub mod fleet;
 mod histogram;
 mod journal;
+mod mutex;
 mod outbox;
 pub mod query;
 mod settings;

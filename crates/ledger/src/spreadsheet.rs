@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use serde_json::Value;
+
 /// Spreadsheets also split at semicolons and tabs, depending on the locale, and then overlook our quotes. So a cell may
 /// start after either of those, or after a line break.
 const CELL_ENDS: [char; 4] = [';', '\t', '\r', '\n'];
@@ -26,6 +28,15 @@ impl<'a> CsvWriter<'a> {
 
     pub(crate) fn finish(mut self) -> io::Result<()> {
         self.0.flush()
+    }
+}
+
+/// A JSON value as a field: a string without its quotes, and nothing for null.
+pub(crate) fn field_text(value: Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text,
+        other => other.to_string(),
     }
 }
 

@@ -14,6 +14,11 @@ pub(crate) fn count(count: impl Into<u128>) -> String {
     digits
 }
 
+/// None for a part of nothing.
+pub(crate) fn share(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
 pub(crate) fn percent(share: Option<f64>) -> String {
     share.map_or(UNKNOWN.into(), |share| format!("{:.1}%", share * 100.0))
 }

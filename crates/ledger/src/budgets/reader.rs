@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use toktally_core::{Record, Settings};
 
 use super::balances::Balances;
 use super::rules::Budgets;
+use crate::mutex::lock;
 use crate::query::{Snapshot, stored_after};
 use crate::store::now_us;
 use crate::{Error, Result};
@@ -125,11 +126,6 @@ impl Reader {
         drop((spending, old));
         Ok(position)
     }
-}
-
-/// Sums stay usable after a panic half-way through an update, and budgets must never fail a request.
-pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn start_us(record: &Record, now_us: i64) -> i64 {

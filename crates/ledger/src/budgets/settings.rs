@@ -4,12 +4,10 @@ use serde_json::{Value, json};
 use toktally_core::{Money, Settings};
 
 use super::rules::{Action, Budget, Budgets, Unit};
-use crate::query::{Key, Period};
+use crate::query::{Key, PERIODS};
 use crate::settings::Entry;
 
 const KEYS: [&str; 6] = ["per", "names", "period", "cost", "tokens", "action"];
-const PERIODS: [(&str, Period); 4] =
-    [("hour", Period::Hour), ("day", Period::Day), ("week", Period::Week), ("month", Period::Month)];
 const ACTIONS: [(&str, Action); 2] = [("warn", Action::Warn), ("refuse", Action::Refuse)];
 
 impl Budgets {

@@ -13,7 +13,7 @@ use super::balances::{Balances, MAX_NAMES};
 use super::rules::{Action, Budget, Budgets, NAMELESS, Unit};
 use crate::Result;
 use crate::query::{Key, NO_NAME, Snapshot};
-use crate::spreadsheet::CsvWriter;
+use crate::spreadsheet::{CsvWriter, field_text};
 use crate::store::now_us;
 use crate::text::{count, money, percent, printable};
 
@@ -63,12 +63,7 @@ impl Standings {
             StandingsFormat::Csv => {
                 let mut csv = CsvWriter::new(out);
                 csv.row(COLUMNS.map(|(name, _)| name))?;
-                let text = |cell| match cell {
-                    Value::String(text) => text,
-                    Value::Null => String::new(),
-                    other => other.to_string(),
-                };
-                self.rows().try_for_each(|row| csv.row(row.cells(&self.0).map(text)))?;
+                self.rows().try_for_each(|row| csv.row(row.cells(&self.0).map(field_text)))?;
                 csv.finish()
             }
             StandingsFormat::Json => self.json(out),

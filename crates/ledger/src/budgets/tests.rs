@@ -10,8 +10,9 @@ use toktally_core::{Record, Settings};
 
 use super::Budgets;
 use super::balances::{Balances, MAX_NAMES};
-use super::reader::{Reader, Spending, lock};
+use super::reader::{Reader, Spending};
 use crate::journal::{self, Journal};
+use crate::mutex::lock;
 use crate::query::{Snapshot, UNAUTHORIZED};
 use crate::store::rows::Inserter;
 use crate::store::{now_us, open};

@@ -10,8 +10,9 @@ use std::time::Duration;
 use toktally_core::{Record, Settings};
 
 use super::balances::BudgetUse;
-use super::reader::{Reader, Spending, lock};
+use super::reader::{Reader, Spending};
 use super::rules::Budgets;
+use crate::mutex::lock;
 use crate::store::now_us;
 use crate::{Error, Result};
 

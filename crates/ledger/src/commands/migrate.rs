@@ -26,11 +26,10 @@ pub(super) fn rebuild(settings: &CommandSettings) -> anyhow::Result<ExitCode> {
     migrate(settings)
 }
 
-/// Builds all that the index lacks. It shows progress if that is more than an import's batch leaves.
+/// Builds all that the index lacks. It shows progress if that is much.
 pub(super) fn complete_index(db: &mut Connection) -> anyhow::Result<()> {
     let whole = index::backlog(db)?;
-    let mut progress =
-        (whole > 2 * index::SEGMENT_RECORDS.cast_unsigned()).then(|| Progress::new("indexing records", whole));
+    let mut progress = (whole > index::LONG_BACKLOG).then(|| Progress::new("indexing records", whole));
     while index::build_next(db).context(RESUMABLE)? {
         if let Some(progress) = &mut progress {
             progress.update(whole.saturating_sub(index::backlog(db)?));

@@ -4,6 +4,9 @@ use maud::{Markup, html};
 
 use super::link::Link;
 
+/// The most rows that a table's link for more leads to.
+pub(super) const MANY_ROWS: usize = 1000;
+
 pub(super) struct Column {
     heading: String,
     role: Role,

@@ -21,9 +21,10 @@ use toktally_core::Pricing;
 
 pub use self::otlp::{gen_ai_operation, gen_ai_provider};
 pub use self::settings::{ClickHouseSettings, FleetSettings, OtlpSettings};
+use self::shipper::Shipper;
 pub use self::shipper::SinkHealth;
-use self::shipper::{Shipper, lock};
 use self::sink::Sink;
+use crate::mutex::lock;
 
 /// The threads that ship one ledger. The sidecar calls `start`, and at exit `stop`; dropping it does not wait.
 #[derive(Default)]

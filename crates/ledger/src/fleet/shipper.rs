@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
 use toktally_core::Pricing;
 
 use super::sink::{Failure, Sink};
+use crate::mutex::lock;
 use crate::{Batch, Lag, Outbox};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -163,10 +164,6 @@ impl<S: Sink> Shipper<S> {
 fn backoff(failures: u32) -> Duration {
     let longest = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures - 1)).min(LONGEST_RETRY);
     longest.mul_f64(0.5 + fastrand::f64() / 2.0)
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ const FIELDS: [&str; 15] = [
     "reasoning_source",
     "timing_source",
 ];
-const PERIODS: [(&str, Period); 4] =
+pub(crate) const PERIODS: [(&str, Period); 4] =
     [("hour", Period::Hour), ("day", Period::Day), ("week", Period::Week), ("month", Period::Month)];
 
 /// Made by parsing its name: `user`, `tag:department`, `day`.
@@ -66,6 +66,12 @@ impl Key {
     /// Every key but the tags.
     pub(crate) fn built_in() -> impl Iterator<Item = Self> {
         FIELDS.into_iter().map(Self::Field).chain(PERIODS.map(|(_, period)| Self::Period(period)))
+    }
+
+    /// The keys in their order, without repeats.
+    pub(super) fn distinct(keys: &[Self]) -> Vec<Self> {
+        let firsts = keys.iter().enumerate().filter(|&(place, key)| !keys[..place].contains(key));
+        firsts.map(|(_, key)| key.clone()).collect()
     }
 
     /// None for a period.

@@ -36,6 +36,7 @@ pub use calendar::{Period, Time, time_zone};
 pub(crate) use figures::{Addend, COST, TOKENS};
 pub use figures::{Cell, FIGURES, Figure, Sort};
 pub use groups::{Grouping, Row, Search, Table};
+pub(crate) use key::PERIODS;
 pub use key::{Key, Label};
 pub use options::{ReportOptions, RowOptions, SelectionOptions};
 pub use output::{PricedRecord, RecordFormat, RecordWriter, ReportFormat};

@@ -163,10 +163,7 @@ pub struct ReportOptions {
 
 impl RowOptions {
     pub(crate) fn grouping(&self, has_prices: bool) -> Grouping {
-        let mut keys = Vec::new();
-        for key in &self.by {
-            keys.extend((!keys.contains(key)).then(|| key.clone()));
-        }
+        let keys = Key::distinct(&self.by);
         let sort = self.sort.unwrap_or(match self.top {
             None => Sort::Name,
             Some(_) if has_prices => Sort::Cost,

@@ -5,6 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::intake::{Health, Intake, MAX_QUEUE_BYTES};
+use crate::mutex::lock;
 
 /// A write that takes longer shows that the disk is stalled.
 pub(super) const STALLED_AFTER: Duration = Duration::from_secs(1);
@@ -86,7 +87,7 @@ impl Appender {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -22,7 +22,7 @@ impl Indexer {
     pub(super) fn catch_up(&mut self, db: &mut Connection) -> Result<()> {
         let start = Instant::now();
         let records_left = index::backlog(db)?;
-        let is_long = records_left > 2 * index::SEGMENT_RECORDS.cast_unsigned();
+        let is_long = records_left > index::LONG_BACKLOG;
         if is_long && self.logged.is_none_or(|logged| logged.elapsed() > LOG_EVERY) {
             self.logged = Some(start);
             tracing::info!(records_left, "indexing the ledger; reports are right meanwhile, but slower");

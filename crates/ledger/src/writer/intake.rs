@@ -1,11 +1,12 @@
 //! What requests and the flusher share: the open journal, and the queue that stands in when it fails.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::journal::Journal;
+use crate::mutex::lock;
 
 /// About 8,000 records. Past it, new ones are dropped and counted.
 pub(super) const MAX_QUEUE_BYTES: usize = 8 << 20;
@@ -132,10 +133,10 @@ impl Intake {
     }
 
     fn output(&self) -> MutexGuard<'_, Output> {
-        self.output.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.output)
     }
 
     fn status(&self) -> MutexGuard<'_, Status> {
-        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.status)
     }
 }

@@ -7,7 +7,7 @@ mod intake;
 
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use self::flusher::Flusher;
 pub(crate) use self::flusher::store_journal;
 pub use self::intake::Health;
 use self::intake::Intake;
+use crate::mutex::lock;
 use crate::store::open;
 use crate::{Error, LedgerSettings, Result};
 
@@ -91,7 +92,7 @@ impl Writer {
     /// Stores what is waiting and stops the threads; blocks until then. Dropping the writer does the same.
     /// A record appended later goes to a journal, where commands and the next writer find it.
     pub fn close(&self) {
-        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = lock(&self.threads);
         let Some(Threads { appending, flushing, stop_flushing }) = threads.take() else { return };
         self.appender.stop();
         let appended = appending.join();

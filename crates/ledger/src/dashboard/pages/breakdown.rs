@@ -5,16 +5,13 @@ use toktally_core::Money;
 
 use crate::dashboard::controls::hidden;
 use crate::dashboard::link::{Link, Page};
-use crate::dashboard::table::{Column, Direction, Role, Row, table};
+use crate::dashboard::table::{Column, Direction, MANY_ROWS, Role, Row, table};
 use crate::dashboard::view::View;
 use crate::dashboard::widgets::{
     CostFormat, Tone, change, cost_heading, counted, key_heading, linked, meter, name, request_count,
 };
 use crate::query::{self, Grouping, Key, Period, Sum, Table, Totals};
 use crate::text::{UNKNOWN, count, millis, percent};
-
-/// The most rows that the link for more leads to.
-const MANY_ROWS: usize = 1000;
 
 /// The heading of each figure, and its word for `sort`.
 const FIGURES: [(&str, &str); 8] = [

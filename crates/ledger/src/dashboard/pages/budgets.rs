@@ -12,14 +12,12 @@ use crate::budgets::{Action, Standing, Unit};
 use crate::dashboard::context::Dashboard;
 use crate::dashboard::frame::Content;
 use crate::dashboard::link::{Link, Page};
-use crate::dashboard::table::{Column, Role, table};
+use crate::dashboard::table::{Column, MANY_ROWS, Role, table};
 use crate::dashboard::timeline::written;
 use crate::dashboard::widgets::{CostFormat, Tone, badge, counted, key_heading, linked, meter, name, notice};
 use crate::query::{Key, NO_NAME, parse_parameters, time_zone};
 use crate::text::{count, percent};
 
-/// The most rows of one budget that the link for more leads to.
-const MANY_ROWS: usize = 1000;
 /// From this share on, a bar has the colour of a warning.
 const NEARLY_SPENT: f64 = 0.8;
 

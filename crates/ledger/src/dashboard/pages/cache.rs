@@ -17,7 +17,7 @@ use crate::dashboard::timeline::Timeline;
 use crate::dashboard::view::{View, ViewOptions};
 use crate::dashboard::widgets::{Tile, Tone, badge, counted, key_heading, linked, meter, name, prose, tiles};
 use crate::query::{CacheOptions, CacheReport, Grouping, Key, Loss, Sum, advice, parse_parameters};
-use crate::text::{count, percent};
+use crate::text::{count, percent, share};
 
 const LOSERS: usize = 5;
 
@@ -159,8 +159,4 @@ fn losers(view: &View<'_>, field: &'static str, losses: &[Loss]) -> Markup {
             @else { (table(&columns, losses.iter().map(row))) }
         }
     }
-}
-
-fn share(part: u64, whole: u64) -> Option<f64> {
-    (whole > 0).then(|| part as f64 / whole as f64)
 }

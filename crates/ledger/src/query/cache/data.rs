@@ -8,7 +8,8 @@ use super::advice;
 use super::losses::Loss;
 use super::report::CacheReport;
 use crate::cache::{Totals, Verdict};
-use crate::spreadsheet::CsvWriter;
+use crate::spreadsheet::{CsvWriter, field_text};
+use crate::text;
 
 pub(super) fn json(report: &CacheReport) -> Value {
     let object = |totals: &Totals| Map::from_iter(figures(totals).into_iter().map(|(name, it)| (name.to_owned(), it)));
@@ -36,18 +37,14 @@ pub(super) fn csv(report: &CacheReport, out: &mut dyn Write) -> io::Result<()> {
     let names = figures(&report.total).map(|(name, _)| name.to_owned());
     csv.row(report.keys.iter().map(ToString::to_string).chain(names))?;
     for (labels, totals) in &report.rows {
-        let cells = figures(totals).map(|(_, figure)| match figure {
-            Value::Null => String::new(),
-            Value::String(text) => text,
-            number => number.to_string(),
-        });
+        let cells = figures(totals).map(|(_, figure)| field_text(figure));
         csv.row(labels.iter().map(|label| label.text.clone().unwrap_or_default()).chain(cells))?;
     }
     csv.finish()
 }
 
 fn figures(totals: &Totals) -> [(&'static str, Value); 25] {
-    let share = |part: u64, whole: u64| json!((whole > 0).then(|| part as f64 / whole as f64));
+    let share = |part: u64, whole: u64| json!(text::share(part, whole));
     let (verdict, errors) = (totals.verdict(), totals.errors());
     let modelled = |tokens| share(tokens, if verdict == Verdict::Off { 0 } else { totals.modelled_prompt });
     let [half, today, twice, four_times, eight_times] = totals.curve.by_size.map(modelled);

@@ -49,10 +49,7 @@ impl CacheOptions {
 
 impl CacheReport {
     pub fn new(snapshot: &Snapshot, selection: Selection, options: &CacheOptions) -> Result<Self> {
-        let mut keys = Vec::new();
-        for key in &options.by {
-            keys.extend((!keys.contains(key)).then(|| key.clone()));
-        }
+        let keys = Key::distinct(&options.by);
         let traces = Traces::replay(snapshot, &selection, options.cache_tokens)?;
         let (mut index, mut by_group) = (GroupIndex::new(&keys, &selection.zone), Vec::new());
         let mut losses = ["client", "session"].map(|field| Losses::by(field, &selection.zone));

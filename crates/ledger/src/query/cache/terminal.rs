@@ -7,7 +7,7 @@ use super::losses::Loss;
 use super::report::CacheReport;
 use crate::cache::{SIZES, Totals, Verdict};
 use crate::query::selection::NO_NAME;
-use crate::text::{UNKNOWN, count, percent, printable};
+use crate::text::{self, UNKNOWN, count, percent, printable};
 
 pub(super) fn render(report: &CacheReport) -> String {
     let (total, described) = (&report.total, report.selection.describe());
@@ -89,5 +89,5 @@ fn table(title: &str, header: Vec<String>, text_columns: usize, rows: impl Itera
 }
 
 fn share(part: u64, whole: u64) -> String {
-    percent((whole > 0).then(|| part as f64 / whole as f64))
+    percent(text::share(part, whole))
 }

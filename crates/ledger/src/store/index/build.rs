@@ -6,6 +6,9 @@ use super::hashes::Hashes;
 use super::segment::{Extent, SEGMENT_RECORDS, Segment, next_with_records, seq_range};
 use crate::{Error, Result};
 
+/// A [`backlog`] above this takes long enough to show its progress.
+pub(crate) const LONG_BACKLOG: u64 = 2 * SEGMENT_RECORDS.cast_unsigned();
+
 /// About how many records wait to be indexed, leaving out those of the segment that is still filling.
 pub(crate) fn backlog(db: &Connection) -> Result<u64> {
     Ok(next_full(db)?.map_or(0, |(next, full)| (full - next) * SEGMENT_RECORDS).cast_unsigned())

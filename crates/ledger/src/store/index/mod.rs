@@ -10,7 +10,7 @@ mod column;
 mod hashes;
 mod segment;
 
-pub(crate) use build::{backlog, build_next, clear, refresh};
+pub(crate) use build::{LONG_BACKLOG, backlog, build_next, clear, refresh};
 pub(crate) use column::Column;
 pub(crate) use hashes::segments_with;
 pub use segment::UNAUTHORIZED;
