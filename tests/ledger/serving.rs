@@ -81,7 +81,7 @@ fn the_retention_setting_deletes_old_records() {
     let builder = Sidecar::builder(BINARY, &engine.url()).config("retention = '1d'");
     let sidecar = builder.args(["--ledger".as_ref(), folder.ledger().as_os_str()]).start();
     answer(&sidecar, 1);
-    // Rolled up or not, only the new one stays. The sample's sink was last seen long ago.
+    // Only the new record stays. The sample's sink was last seen long ago.
     wait_until("retention", || folder.report("")["total"]["requests"] == 1);
     assert_eq!(folder.export("")[0]["model"], toktally_replay::MODEL);
 }

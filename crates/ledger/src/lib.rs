@@ -3,8 +3,8 @@
 //! This crate is internal to the workspace: its Rust API may change in any release. The ledger file, the
 //! commands and their output are what stays compatible.
 //!
-//! A record goes from [`Writer::append`] to a journal file, and from there to SQLite within a second. The commands
-//! and the [`dashboard`] read both, through [`query`].
+//! A record goes from [`Writer::submit`] to a journal file, and from there to SQLite within a second. The commands,
+//! the [`api`] and the [`dashboard`] read both, through [`query`].
 //! An [`Outbox`] hands the stored records to a sink in the order they arrived.
 
 #![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a closed pipe")]

@@ -78,7 +78,7 @@ impl Balances {
         Self { budgets: budgets.0.clone(), accounts, pricing: settings.pricing().clone(), zone }
     }
 
-    /// Takes the spending from the same scan as `report`. The accounts that want the same records share one.
+    /// Adds up the ledger's spending. The accounts that have a general budget and the same period share one scan.
     pub(super) fn read(mut self, snapshot: &Snapshot) -> Result<Self> {
         let mut accounts = Vec::from_iter(&mut self.accounts);
         accounts.sort_by_key(|account| (account.general.is_empty(), account.range_us.start, account.range_us.end));

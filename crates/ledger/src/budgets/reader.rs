@@ -15,7 +15,7 @@ use crate::query::{Snapshot, stored_after};
 use crate::store::now_us;
 use crate::{Error, Result};
 
-/// Between two full reads only new records are seen, and not what `forget` has changed or a full account left out.
+/// Only a full read sees what `forget` has changed, and the names that a full account had no room for.
 const READ_ALL_EVERY: Duration = Duration::from_secs(600);
 /// With more new records than this, as after an import, a full read is quicker.
 const MAX_NEW_RECORDS: i64 = 50_000;
@@ -115,7 +115,7 @@ impl Reader {
 
         let (mut spending, now_us) = (lock(spending), now_us());
         balances.advance(now_us);
-        // The second test lets go of the records that a full disk has lost, once their periods are over.
+        // A record that a full disk has lost is never stored, so it is dropped once its periods are over.
         let oldest_us = balances.accounts.iter().map(|account| account.range_us.start).min().unwrap_or(now_us);
         let is_recent = |record: &Record| start_us(record, now_us) >= oldest_us;
         spending.unstored.retain(|id, record| !stored.contains(id) && is_recent(record));

@@ -101,7 +101,8 @@ impl Totals {
             self.traced.iter_mut().zip(traced).for_each(|(sum, tokens)| add(sum, tokens));
         }
         let Some(cached) = sample.cached.or(curve.map(|curve| curve.today())).map(|cached| cached.min(prompt)) else {
-            return self.uncounted_requests += u64::from(prompt > 0);
+            self.uncounted_requests += u64::from(prompt > 0);
+            return;
         };
         let reusable = sample.reusable.or(curve.map(|curve| curve.reusable)).max(sample.traced.map(|[any, _]| any));
         let missed = reusable.unwrap_or(0).clamp(cached, prompt) - cached;

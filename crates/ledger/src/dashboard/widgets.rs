@@ -9,11 +9,11 @@ use crate::text::{UNKNOWN, count, places_for, printable, rounded};
 
 /// A headline figure.
 pub(super) struct Tile {
-    pub name: String,
-    pub figure: Markup,
+    name: String,
+    figure: Markup,
     /// Beside the name.
-    pub badge: Option<Markup>,
-    pub notes: Vec<Markup>,
+    badge: Option<Markup>,
+    notes: Vec<Markup>,
 }
 
 impl Tile {

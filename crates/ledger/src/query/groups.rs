@@ -117,8 +117,8 @@ impl<'a> Groups<'a> {
         self.totals[self.places[group]].count(record, cost);
     }
 
-    /// Takes each row's group with the buckets of its TTFT and TPOT. The histograms of many groups are not in the
-    /// processor's cache, and only in a short loop of their own do the waits for them overlap.
+    /// Takes each row's group with the buckets of its TTFT and TPOT. This is apart from `count` for speed: with many
+    /// groups most histograms miss the processor's cache, and a short loop lets those misses overlap.
     #[inline(never)]
     pub(super) fn count_latencies(&mut self, rows: impl Iterator<Item = (usize, Option<u64>, Option<u64>)>) {
         for (group, ttft, tpot) in rows {
@@ -171,7 +171,7 @@ impl<'a> Groups<'a> {
         self.places[group] >= self.first_late_place
     }
 
-    /// The numbers of the segments that may have a late group. A session is short, so these are few.
+    /// The numbers of the segments that may have a late group. Few, if the groups are sessions.
     pub(super) fn late_segments(&self) -> BTreeSet<u32> {
         let late = self.spans.iter().enumerate().filter(|(group, _)| self.is_late(*group));
         late.flat_map(|(_, &[first, last])| first..=last).collect()

@@ -32,7 +32,7 @@ impl NameSet {
     /// A new name gets the next number.
     pub(super) fn number(&mut self, name: Option<&str>) -> usize {
         let (hash, next) = (self.hasher.hash_one(name) as u32, self.len());
-        // The table takes some bits from each end of a hash.
+        // hashbrown uses both the low and the high bits of a 64-bit hash, so the 32 bits are repeated.
         let widened = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
         let is_same = |slot: &Slot| slot.hash == hash && self.name(slot.number as usize) == name;
         if let Some(known) = self.table.find(widened(hash), is_same) {

@@ -39,10 +39,10 @@ impl Sums<'_> {
 impl Snapshot {
     /// The counts of each key, from one scan of the selected records. A period has no names, and so no counts.
     pub(crate) fn counts(&self, selection: &Selection, keys: &[Key]) -> Result<Vec<Counts>> {
-        let mut tallies = Vec::from_iter(keys.iter().map(|key| (key, NameSet::default(), Vec::<u64>::new())));
+        let mut per_key = Vec::from_iter(keys.iter().map(|key| (key, NameSet::default(), Vec::<u64>::new())));
         for extent in self.candidates(selection)? {
             let Some((segment, rows)) = self.select(selection, extent)? else { continue };
-            for (key, seen, requests) in tallies.iter_mut().filter(|(_, seen, _)| seen.len() < MAX_NAMES) {
+            for (key, seen, requests) in per_key.iter_mut().filter(|(_, seen, _)| seen.len() < MAX_NAMES) {
                 let Some(names) = key.names(&segment)? else { continue };
                 for (_, name, count) in names.of_rows(&rows) {
                     let number = seen.number(name);
@@ -57,7 +57,7 @@ impl Snapshot {
             counts.sort_by_key(|(_, requests)| Reverse(*requests));
             counts
         };
-        Ok(tallies.into_iter().map(sorted).collect())
+        Ok(per_key.into_iter().map(sorted).collect())
     }
 
     /// For each key, the sums of what its addend gives for the selected records, from one scan.

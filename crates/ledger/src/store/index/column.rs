@@ -39,7 +39,7 @@ impl Column {
 
     /// None if the blobs are damaged.
     pub(super) fn from_blobs(records: usize, has_names: bool, codes: &[u8], names: &[u8]) -> Option<Self> {
-        /// Also gives the largest code. That is looked for among the narrow ones, of which a vector holds more.
+        /// Also gives the largest code. It is found before the codes are widened, so that SIMD compares more at once.
         fn unpack<const WIDTH: usize, T>(bytes: &[u8], read: impl Fn([u8; WIDTH]) -> T + Copy) -> (Vec<u64>, u64)
         where
             T: Into<u64> + Ord + Default,
