@@ -73,5 +73,9 @@ pub(crate) fn reply(monitor: &mut Monitor, now: Duration, id: u32, to: &io::Resu
 
 /// A full accept queue, or our own lack of descriptors, is no sign that the engine is away.
 pub(crate) fn is_overload(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::TimedOut || matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+    error.kind() == io::ErrorKind::TimedOut || is_out_of_descriptors(error)
+}
+
+pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }

@@ -20,7 +20,8 @@ use super::client::Client;
 use super::connection;
 use super::logging::Throttle;
 use super::placement::{self, BusyDetector, WorkerLoad};
-use super::proxy::{Failure, Proxy, is_out_of_descriptors};
+use super::proxy::{Failure, Proxy};
+use crate::engine_client::is_out_of_descriptors;
 
 /// The kernel lowers this to its own limit.
 const BACKLOG: i32 = 8192;

@@ -55,6 +55,13 @@ impl EngineSnapshot {
         Self { remote: snapshot.counted_by(client), ..snapshot }
     }
 
+    /// The models that discovery has looked at and that the engine lists.
+    pub(super) fn listed_models(&self) -> impl Iterator<Item = &str> {
+        self.findings
+            .iter()
+            .flat_map(|findings| findings.models().filter(move |name| findings.lists(name) == Some(true)))
+    }
+
     /// This snapshot with a counter of text, if requests to `api` need one that it lacks.
     pub(super) async fn with_counter(self: &Arc<Self>, api: Api) -> Option<Arc<Self>> {
         self.with_local_tokenizer(api).await.or_else(|| self.remote.as_ref().filter(|_| api == Api::Messages).cloned())

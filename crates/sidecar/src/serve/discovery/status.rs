@@ -22,7 +22,7 @@ pub(crate) fn status(monitor: &SharedMonitor, listen: SocketAddr, upstream: &str
             name: Vec::from_iter([findings.engine_name()].into_iter().chain(findings.version())).join(" "),
             summary: advice.summary,
             wants_key: monitor.update(|monitor, _| monitor.wants_key()),
-            models: findings.models().filter(|name| findings.lists(name) == Some(true)).map(model).collect(),
+            models: snapshot.listed_models().map(model).collect(),
             fixes: Fixes { cached: advice.cache, reasoning: advice.ids, times: advice.times },
         }
     };

@@ -105,13 +105,13 @@ async fn closed(sentinel: &mut Option<Connection>) {
 
 fn log_ready(snapshot: &EngineSnapshot, wants_key: bool) {
     let Some(findings) = &snapshot.findings else { return };
-    let listed = || findings.models().filter(|model| findings.lists(model) == Some(true));
-    let profile = snapshot.meter.profile(listed().next());
+    let model = snapshot.listed_models().next();
+    let profile = snapshot.meter.profile(model);
     tracing::info!(
         engine = profile.engine.as_str(),
         version = findings.version(),
-        model = listed().next(),
-        models = listed().count(),
+        model,
+        models = snapshot.listed_models().count(),
         parser = %profile.parser,
         counts_ids = profile.counts_ids,
         "the engine is ready"

@@ -3,9 +3,10 @@
 use std::io;
 
 use http::StatusCode;
-use rustix::io::Errno;
 use serde_json::json;
 use toktally_core::{Api, Refusal};
+
+use crate::engine_client::is_out_of_descriptors;
 
 pub(crate) enum Failure {
     /// The request cannot have reached the engine.
@@ -64,8 +65,4 @@ fn cause(error: &io::Error) -> String {
         return error.to_string();
     }
     "its name does not resolve, or TLS failed; toktally's log says which".into()
-}
-
-pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }

@@ -36,7 +36,7 @@ use toktally_upstream::{Connection, ResponseHead};
 pub(super) use self::bypass::SharedSocket;
 pub(super) use self::context::{Proxy, Shared};
 use self::download::Download;
-pub(super) use self::failure::{Failure, is_out_of_descriptors};
+pub(super) use self::failure::Failure;
 use self::metered::MeteredRequest;
 use self::reply::Reply;
 use self::upload::Upload;
