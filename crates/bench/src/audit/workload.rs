@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::request::overlay;
+
 const SUM: &str = "What is 17 times 3?";
 const COLOUR: &str = "Name a primary colour.";
 /// Its thought and answer hold characters of several tokens, which a count of text gets wrong.
@@ -33,12 +35,9 @@ pub(super) fn cases(model: &str, max_tokens: usize) -> Vec<(String, Value)> {
     let running = json!({"stream": true, "stream_options": {"include_usage": true, "continuous_usage_stats": true}});
     let base = json!({"model": model, "max_tokens": max_tokens, "temperature": 0, "return_token_ids": true});
     let merged = |parts: &[&Value]| -> Value {
-        parts
-            .iter()
-            .filter_map(|part| part.as_object())
-            .flatten()
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect()
+        let mut body = json!({});
+        parts.iter().filter_map(|part| part.as_object()).for_each(|fields| overlay(&mut body, fields));
+        body
     };
     let streams = kinds.iter().map(|(name, fields)| (format!("{name}-stream"), merged(&[&base, fields, &streamed])));
     let wholes = kinds.iter().map(|(name, fields)| (format!("{name}-whole"), merged(&[&base, fields])));

@@ -32,7 +32,6 @@ const IMAGE_TYPES: &MediaTypes = &[
     ("webp", "image/webp"),
 ];
 
-#[derive(Clone)]
 pub(crate) struct Audio {
     pub(crate) name: String,
     pub(crate) media_type: &'static str,

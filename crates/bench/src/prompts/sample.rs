@@ -5,7 +5,6 @@ use super::media::Audio;
 /// For a sample that names no length of its own; vLLM's default.
 pub(super) const DEFAULT_OUTPUT_LEN: usize = 256;
 
-#[derive(Clone)]
 pub(crate) struct Sample {
     pub(crate) input: Input,
     pub(crate) prompt_len: usize,
@@ -18,7 +17,6 @@ impl Sample {
     }
 }
 
-#[derive(Clone)]
 pub(crate) enum Input {
     /// `image` is a URL; a file's content is a `data:` one.
     Text {
