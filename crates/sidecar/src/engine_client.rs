@@ -1,4 +1,5 @@
-//! The requests that we send to the engine ourselves, for discovery, counting and `doctor`. Each has a connection of its own.
+//! The requests that we send to the engine ourselves: for discovery, counting, the cache model and `doctor`.
+//! Each has a connection of its own.
 
 use std::future::poll_fn;
 use std::io;

@@ -53,7 +53,7 @@ impl Access {
         match self {
             Self::Token(token) if given.as_ref() == Some(token) => Ok(Caller::Admin),
             Self::Token(_) => Err(Denial::WrongToken),
-            // Or a viewer would see everything by leaving the token out.
+            // With viewers, loopback alone proves nothing: a viewer could leave the token out and see every tenant.
             _ if !viewers.is_empty() => Err(Denial::OnlyViewers),
             Self::Loopback if header(HOST).is_some_and(names_loopback) => Ok(Caller::Admin),
             Self::Loopback => Err(Denial::ForeignHost),

@@ -9,7 +9,7 @@ pub(crate) struct Pool {
     pub(crate) block_tokens: u64,
     /// Of all data-parallel engines together, or 0 if prefix caching is off.
     pub(crate) blocks: u64,
-    /// These two tell of a restart. vLLM gives no time when it has several API processes.
+    /// A restart changes `started` and lowers `prompt_tokens`. With several API processes, vLLM gives no start time.
     pub(crate) started: Option<f64>,
     pub(crate) prompt_tokens: f64,
 }
@@ -31,7 +31,7 @@ impl Pool {
             }
         }
         pool.blocks = by_engine.into_values().fold(0, u64::saturating_add);
-        // A block's text is held until the block is full.
+        // A request holds a block's ids until the block is full, so the size needs a limit.
         (1..=1 << 16).contains(&pool.block_tokens).then_some(pool)
     }
 

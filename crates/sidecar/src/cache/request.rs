@@ -13,7 +13,7 @@ use super::outline::{Change, Outline, OutlineReader};
 use super::pool::Pool;
 use super::turns::Turn;
 
-/// Later blocks are not modelled. It is four million tokens or more.
+/// Later blocks are not modelled. With vLLM's usual blocks of 16, this is four million tokens.
 const MAX_BLOCKS: usize = 1 << 18;
 
 /// Has the model follow an exchange that has just begun, if its API generates text.
@@ -44,7 +44,7 @@ struct Prompt {
     seed: u64,
     is_stream: bool,
     choices: u64,
-    /// Under which it will be remembered. There are none if the request does not have the whole conversation.
+    /// The keys under which its turn will be stored. None if the request does not have the whole conversation.
     keys: Vec<u64>,
     earlier: Option<Earlier>,
     /// The requests in flight when it was sent, itself among them.
@@ -55,7 +55,7 @@ struct Prompt {
 /// The remembered request that this one has the most in common with.
 struct Earlier {
     turn: Arc<Turn>,
-    /// Only then is a difference a change.
+    /// Whether it is of the same session. Only then is a difference recorded as `prompt_change`.
     is_of_session: bool,
     change: Change,
     /// An estimate, unless this request only adds to that one.

@@ -1,4 +1,4 @@
-//! What `doctor` says about each engine.
+//! What `doctor` and the dashboard say about each engine.
 
 use toktally_core::Engine;
 

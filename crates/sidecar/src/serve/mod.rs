@@ -2,7 +2,8 @@
 //!
 //! The `listener` hands each connection to a `worker`, where `connection` serves it with hyper. `proxy` takes each
 //! request through the core to the engine, by way of `toktally_upstream`, and its record to the `sinks`. Meanwhile
-//! `discovery` finds out what the engine is. `sidecar` starts and stops all of these.
+//! `discovery` finds out what the engine is, and `reload` follows the settings file. `sidecar` starts and stops all
+//! of these.
 
 mod admission;
 mod client;

@@ -34,7 +34,7 @@ pub(crate) struct Sidecar {
     drain_timeout: Duration,
     signals: Option<Signals>,
     workers: Vec<Worker>,
-    /// Runs the admin port and discovery, so that neither ever delays a token.
+    /// Runs the admin port, discovery and reloads, so that none of them ever delays a token.
     control: Worker,
 }
 
@@ -43,7 +43,8 @@ impl Sidecar {
         Self::launch(Config::load(args)?.0, None)
     }
 
-    /// With a `file` to reload, signals are caught from before the first request, which is then sure to be drained.
+    /// With a `file`, it reloads the settings, and catches signals before it accepts a request, so that an early
+    /// SIGTERM drains too.
     pub(super) fn launch(config: Config, file: Option<SettingsFile>) -> anyhow::Result<Self> {
         raise_descriptor_limit();
         let upstream = Arc::new(Upstream::new(

@@ -26,7 +26,7 @@ pub(crate) struct DiscoveryTask {
     /// A connection that carries nothing. vLLM closes such a one only when it exits, which tells us so at once.
     sentinel: Option<Connection>,
     false_alarms: u32,
-    /// Whether the log's last word on the engine is that we are waiting for it.
+    /// Whether "waiting for the engine" has been logged since the last check that succeeded.
     has_warned: bool,
 }
 

@@ -49,7 +49,7 @@ impl Failure {
     }
 }
 
-/// In the types by which each API's clients tell a spent budget from a rate limit.
+/// The error body, with the `type` by which that API's clients tell a spent budget from a rate limit.
 fn over_budget(api: Api, message: &str) -> String {
     let kind = "insufficient_quota";
     match api {

@@ -4,10 +4,11 @@ use super::body_budget::Reservation;
 
 /// The upload calls `add` with each piece, and `complete` after the last if the body may be needed.
 ///
-/// Most bodies turn out not to be, and differ from what is forwarded only at their end. A second copy of a long one
-/// would cost more than reading it: the allocator gives so much memory back to the system, to fault it in again.
+/// Most bodies are never needed again, and differ from what is forwarded only at their end. So the common start is
+/// copied only by `complete`. Copying a long body costs more than reading it, because the allocator returns large
+/// blocks to the system and must fault them in again.
 pub(super) struct Original {
-    /// So many of the first bytes are only in what is forwarded.
+    /// The length of the start that equals the forwarded bytes, and is left out of `bytes` until `complete`.
     shared: usize,
     pub(super) bytes: Vec<u8>,
     pub(super) room: Reservation,
@@ -18,7 +19,7 @@ impl Original {
         Self { shared: 0, bytes: Vec::new(), room }
     }
 
-    /// `forwarded` is all that has become of the body so far, or nothing if that is not held. `None` if there is no room.
+    /// `forwarded` is the edited body so far, or empty if that is not held. `None` if the body budget has no room.
     pub(super) fn add(mut self, piece: &[u8], forwarded: &[u8]) -> Option<Self> {
         self.room.grow_to(self.shared + self.bytes.len() + piece.len()).then_some(())?;
         if self.bytes.is_empty() && forwarded.get(self.shared..).is_some_and(|rest| rest.starts_with(piece)) {

@@ -97,7 +97,7 @@ pub(super) async fn from_failure(
     if matches!(failure, Failure::RequestTimeout) && guard.is_http1() {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    // Or the official clients would send it twice more.
+    // Without this header, the official clients retry a 429 twice.
     if matches!(failure, Failure::OverBudget(..)) {
         headers.insert("x-should-retry", HeaderValue::from_static("false"));
     }

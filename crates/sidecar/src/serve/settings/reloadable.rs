@@ -41,7 +41,8 @@ impl SettingsFile {
         Ok(path)
     }
 
-    /// The file of the start with the reloadable keys of `changed`, and the other top-level keys that differ.
+    /// Gives the file as it was at the start with its reloadable keys taken from `changed`, and the names of the other
+    /// top-level keys that differ.
     pub(super) fn merge(&self, mut changed: Document) -> (Document, BTreeSet<String>) {
         let (mut merged, mut reloaded) = (self.at_start.clone(), Vec::new());
         for key in RELOADABLE {
