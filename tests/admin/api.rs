@@ -1,12 +1,10 @@
 //! The HTTP API, held against the commands and against its own description.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
 use serde_json::{Value, json};
 use toktally_replay::{Answer, MODEL, Request};
 
-use crate::BINARY;
 use crate::scene::{Scene, chat, old_record};
 
 const SETTINGS: &str = "currency = 'EUR'\ntime_zone = 'Europe/Berlin'\nprices.'*' = { input = 0.5, output = 2 }\n\
@@ -33,9 +31,7 @@ fn json_at(scene: &Scene, path: &str) -> Value {
 }
 
 fn command(scene: &Scene, words: &str) -> String {
-    let mut command = Command::new(BINARY);
-    command.args(words.split(' ')).args(["--config", "toktally.toml", "--ledger", "ledger.db"]);
-    let output = command.current_dir(scene.sidecar.folder()).output().unwrap();
+    let output = scene.run(words);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Output};
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
@@ -41,14 +41,8 @@ fn error_of(answer: &Answer) -> Value {
     serde_json::from_slice::<Value>(&answer.body).unwrap()["error"].take()
 }
 
-fn run(scene: &Scene, words: &str) -> Output {
-    let mut command = Command::new(BINARY);
-    command.args(words.split(' ')).args(["--config", "toktally.toml", "--ledger", "ledger.db"]);
-    command.current_dir(scene.sidecar.folder()).output().unwrap()
-}
-
 fn json_from(scene: &Scene, words: &str) -> Value {
-    let output = run(scene, words);
+    let output = scene.run(words);
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
 }
 
@@ -73,7 +67,7 @@ fn the_request_after_the_limit_is_refused_and_recorded_and_others_go_on() {
     assert_eq!(error_of(&refusal), json!({"message": message, "type": kind, "code": kind, "param": null}));
     assert_eq!([&anna["spent"], &anna["used"], &anna["exhausted"]], [&json!("56"), &json!(1.12), &json!(true)]);
     assert_eq!([&ben["name"], &ben["spent"], &ben["exhausted"]], [&json!("ben"), &json!("28"), &json!(false)]);
-    let table = String::from_utf8(run(&scene, "budgets").stdout).unwrap();
+    let table = String::from_utf8(scene.run("budgets").stdout).unwrap();
     let words: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().take(8).collect();
     assert_eq!(words, ["user", "anna@example.com", "month", "56.00", "50.00", "EUR", "112.0%", "refused"]);
 
@@ -134,7 +128,7 @@ fn what_is_in_flight_ends_whole_and_nothing_starts_after_it() {
     scene.engine.enqueue(Script::events().write(events[..3].concat()).wait(&gate).write(events[3..].concat()));
     let stream =
         Request::json(CHAT, json!({"model": MODEL, "messages": [], "stream": true, "user": "anna"}).to_string());
-    let address = scene.address();
+    let address = scene.sidecar.addr();
     let flowing = std::thread::spawn(move || stream.send(address).unwrap());
     scene.engine.wait_for_requests(1);
     assert_eq!(statuses(&scene, ["anna", "anna"]), [200, 429]);
@@ -149,7 +143,7 @@ fn an_abandoned_request_spends_its_estimate() {
     scene.engine.enqueue(Script::events().write(": waiting\n\n").end(toktally_replay::End::Hang));
     let messages = json!([{"role": "user", "content": "word ".repeat(500)}]);
     let body = json!({"model": MODEL, "messages": messages, "stream": true, "user": "anna"});
-    Request::json(CHAT, body.to_string()).send_until(scene.address(), |body| !body.is_empty()).unwrap();
+    Request::json(CHAT, body.to_string()).send_until(scene.sidecar.addr(), |body| !body.is_empty()).unwrap();
     assert_eq!(scene.sidecar.wait_for_records(1)[0]["usage_source"], "estimate");
     assert_eq!(statuses(&scene, ["anna"]), [429]);
 }

@@ -39,7 +39,7 @@ fn a_stall_is_one_long_gap_of_a_stream_that_is_in_flight_until_it_ends() {
     let scene = Scene::start("");
     let (events, gate) = (Synthetic::default().chat_events(), Gate::default());
     scene.engine.enqueue(Script::events().write(events[..3].concat()).wait(&gate).write(events[3..].concat()));
-    let (address, (first_bytes, began)) = (scene.address(), std::sync::mpsc::channel());
+    let (address, (first_bytes, began)) = (scene.sidecar.addr(), std::sync::mpsc::channel());
     let client = std::thread::spawn(move || {
         let tell = |body: &[u8]| !body.is_empty() && first_bytes.send(()).is_err();
         chat(MODEL, true).send_until(address, tell).unwrap()
@@ -65,7 +65,7 @@ fn each_ending_has_its_outcome_and_error_type() {
     scene.engine.enqueue(Synthetic { stop_after: Some(3), error_event: true, ..Default::default() });
     scene.send(&chat(MODEL, true));
     scene.engine.enqueue(Synthetic { stop_after: Some(3), end: toktally_replay::End::Hang, ..Default::default() });
-    chat(MODEL, true).send_until(scene.address(), |body| !body.is_empty()).unwrap();
+    chat(MODEL, true).send_until(scene.sidecar.addr(), |body| !body.is_empty()).unwrap();
     scene.engine.enqueue(Script::json(200, "not JSON"));
     scene.send(&chat(MODEL, false));
 

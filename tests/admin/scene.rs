@@ -1,6 +1,6 @@
 //! A sidecar in front of the replay engine.
 
-use std::process::Command;
+use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 use toktally_replay::{Answer, Engine, MODEL, Request};
@@ -20,11 +20,7 @@ impl Scene {
     }
 
     pub(crate) fn send(&self, request: &Request) -> Answer {
-        request.send(self.address()).unwrap()
-    }
-
-    pub(crate) fn address(&self) -> std::net::SocketAddr {
-        ([127, 0, 0, 1], self.sidecar.port()).into()
+        request.send(self.sidecar.addr()).unwrap()
     }
 
     /// Sends whole chat requests, each of 18 prompt and 10 completion tokens, 5 of them reasoning.
@@ -50,6 +46,13 @@ impl Scene {
     pub(crate) fn wait_for_sum(&self, name: &str, labels: &[&str], at_least: f64) -> f64 {
         let what = format!("{name} {labels:?} to reach {at_least}");
         wait_for(&what, || Some(self.sum(name, labels)).filter(|sum| *sum >= at_least))
+    }
+
+    /// Runs a `toktally` command on the sidecar's settings file and ledger.
+    pub(crate) fn run(&self, words: &str) -> Output {
+        let mut command = Command::new(BINARY);
+        command.args(words.split(' ')).args(["--config", "toktally.toml", "--ledger", "ledger.db"]);
+        command.current_dir(self.sidecar.folder()).output().unwrap()
     }
 
     /// Adds records to the running sidecar's ledger.

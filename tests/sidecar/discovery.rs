@@ -25,12 +25,12 @@ fn without_an_engine() -> (u16, Sidecar) {
 fn an_engine_that_is_down_gives_a_502_and_the_first_request_after_its_start_is_counted() {
     let (port, sidecar) = without_an_engine();
     assert_eq!((admin(&sidecar, "/health").0, admin(&sidecar, "/ready").0), (200, 503));
-    let answer = chat().send(addr(&sidecar)).unwrap();
+    let answer = chat().send(sidecar.addr()).unwrap();
     assert_error(&answer, 502);
     assert!(!answer.text().contains(&port.to_string()));
 
     let _engine = Engine::start_on(port, Identity::vllm()).unwrap();
-    assert_eq!(reasoning_of(&chat().send(addr(&sidecar)).unwrap()), Some(5));
+    assert_eq!(reasoning_of(&chat().send(sidecar.addr()).unwrap()), Some(5));
     assert_eq!(admin(&sidecar, "/ready").0, 200);
     let records = sidecar.wait_for_records(2);
     assert_has(
@@ -54,7 +54,7 @@ fn a_restart_that_no_request_saw_still_brings_the_new_markers() {
     let (port, sidecar) = without_an_engine();
     for (identity, reasoning) in [(Identity::vllm(), 5), (other_vocabulary(), 9), (Identity::vllm(), 5)] {
         let engine = Engine::start_on(port, identity).unwrap();
-        assert_eq!(reasoning_of(&chat().send(addr(&sidecar)).unwrap()), Some(reasoning));
+        assert_eq!(reasoning_of(&chat().send(sidecar.addr()).unwrap()), Some(reasoning));
         drop(engine);
         wait_until("the sidecar to notice", || admin(&sidecar, "/ready").0 == 503);
     }
@@ -64,13 +64,13 @@ fn a_restart_that_no_request_saw_still_brings_the_new_markers() {
 fn markers_outlast_an_outage_whose_end_brings_no_better_ones() {
     let (port, sidecar) = without_an_engine();
     let engine = Engine::start_on(port, Identity::vllm()).unwrap();
-    assert_eq!(reasoning_of(&chat().send(addr(&sidecar)).unwrap()), Some(5));
+    assert_eq!(reasoning_of(&chat().send(sidecar.addr()).unwrap()), Some(5));
     drop(engine);
-    assert_error(&chat().send(addr(&sidecar)).unwrap(), 502);
+    assert_error(&chat().send(sidecar.addr()).unwrap(), 502);
 
     let busy = Engine::start_on(port, Identity { base_path: "/unused".into(), ..Identity::vllm() }).unwrap();
     busy.respond_with(|it| if it.path == CHAT { Synthetic::default().into() } else { Script::json(429, "{}").into() });
-    assert_eq!(reasoning_of(&chat().send(addr(&sidecar)).unwrap()), Some(5));
+    assert_eq!(reasoning_of(&chat().send(sidecar.addr()).unwrap()), Some(5));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn without_the_engines_key_markers_are_still_found() {
 fn a_discovery_that_hangs_holds_a_request_only_for_a_moment() {
     let (engine, sidecar) = BareEngine::with_sidecar(&[]);
     let _unanswered = engine.accept("/");
-    let mut client = Wire::connect(addr(&sidecar));
+    let mut client = Wire::connect(sidecar.addr());
     client.post_chat(&chat_body(false));
     engine.accept(CHAT).0.send("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").until("}");
     assert!(client.head().starts_with("HTTP/1.1 200"));

@@ -125,7 +125,7 @@ fn a_client_that_never_finishes_its_body_gets_a_408_and_a_record() {
 #[test]
 fn an_engine_that_never_reads_a_request_gives_a_502() {
     let (engine, sidecar) = BareEngine::with_sidecar(&["--request-timeout", "2s"]);
-    let to = addr(&sidecar);
+    let to = sidecar.addr();
     let client = std::thread::spawn(move || Request::json("/upload", vec![b' '; 64 << 20]).send(to).unwrap());
     let _stalled = engine.accept("/upload");
     let answer = client.join().unwrap();
@@ -141,7 +141,7 @@ fn an_engine_that_never_shakes_hands_gives_a_502_that_names_connect_timeout() {
     let sidecar = Sidecar::builder(BINARY, &format!("https://{}", silent.local_addr().unwrap()));
     let sidecar = sidecar.env("TOKTALLY_UPSTREAM_CA", certificate.path()).args(["--connect-timeout", "200ms"]);
     let sidecar = sidecar.unready().start();
-    let answer = chat().send(addr(&sidecar)).unwrap();
+    let answer = chat().send(sidecar.addr()).unwrap();
     assert_error(&answer, 502);
     assert!(answer.text().contains("connect_timeout"), "{}", answer.text());
     assert_has(&sidecar.wait_for_records(1)[0], json!({"status": 502, "outcome": "failed"}));

@@ -33,7 +33,7 @@ fn other_routes_pass_untouched_and_leave_no_record() {
 fn a_base_path_comes_before_every_route() {
     let engine = Engine::start_as(Identity { base_path: "/llm".into(), ..Identity::vllm() }).unwrap();
     let sidecar = Sidecar::start(BINARY, &format!("{}/llm/v1/", engine.addr()), &[]);
-    assert_eq!(reasoning_of(&chat().send(addr(&sidecar)).unwrap()), Some(5));
+    assert_eq!(reasoning_of(&chat().send(sidecar.addr()).unwrap()), Some(5));
     assert_eq!(engine.requests()[0].path, "/llm/v1/chat/completions");
 }
 
@@ -42,11 +42,11 @@ fn no_path_leaves_the_base_path() {
     let engine = Engine::start_as(Identity { base_path: "/llm".into(), ..Identity::vllm() }).unwrap();
     let sidecar = Sidecar::start(BINARY, &format!("{}/llm", engine.addr()), &[]);
     for path in ["/../admin", "/%2e%2e/admin", "/a/..%2F..%2Fadmin", "/..;/admin"] {
-        let answer = Wire::connect(addr(&sidecar)).send(head(path, 0)).until("}}");
+        let answer = Wire::connect(sidecar.addr()).send(head(path, 0)).until("}}");
         assert!(answer.starts_with("HTTP/1.1 400") && answer.contains("`..`"), "{answer}");
     }
     assert_eq!(engine.requests().len(), 0);
-    Request::get("/files?from=/../a").send(addr(&sidecar)).unwrap();
+    Request::get("/files?from=/../a").send(sidecar.addr()).unwrap();
     assert_eq!(engine.requests()[0].path, "/llm/files?from=/../a");
 }
 
@@ -150,7 +150,7 @@ fn connections_to_the_engine_are_reused_but_never_near_five_idle_seconds() {
 #[test]
 fn an_idle_connection_is_closed_without_waiting_for_a_request() {
     let (engine, sidecar) = BareEngine::with_sidecar(&["--pool-idle-timeout", "100ms"]);
-    let mut client = Wire::connect(addr(&sidecar));
+    let mut client = Wire::connect(sidecar.addr());
     client.send("GET /a HTTP/1.1\r\nhost: llm\r\n\r\n");
     let (mut upstream, _) = engine.accept("/a");
     assert_eq!(upstream.send("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").rest(), "");
@@ -159,7 +159,7 @@ fn an_idle_connection_is_closed_without_waiting_for_a_request() {
 #[test]
 fn a_websocket_is_tunnelled_with_its_early_bytes() {
     let (engine, sidecar) = BareEngine::with_sidecar(&[]);
-    let mut client = Wire::connect(addr(&sidecar));
+    let mut client = Wire::connect(sidecar.addr());
     client.send("GET /v1/realtime HTTP/1.1\r\nhost: llm\r\nconnection: Upgrade\r\nupgrade: websocket\r\nsec-websocket-key: k\r\n\r\n");
     let (mut upstream, head) = engine.accept("/v1/realtime");
     for line in ["connection: upgrade\r\n", "upgrade: websocket\r\n", "sec-websocket-key: k\r\n"] {
@@ -189,7 +189,7 @@ fn an_offer_of_h2c_is_declined_and_the_request_is_metered() {
 #[test]
 fn an_audio_upload_reaches_the_engine_as_it_comes() {
     let (engine, sidecar) = BareEngine::with_sidecar(&[]);
-    let mut client = Wire::connect(addr(&sidecar));
+    let mut client = Wire::connect(sidecar.addr());
     client
         .send(head("/v1/audio/transcriptions", 100_000).replace("application/json", "multipart/form-data; boundary=b"));
     client
@@ -201,7 +201,7 @@ fn an_audio_upload_reaches_the_engine_as_it_comes() {
 #[test]
 fn a_refusal_in_the_middle_of_an_upload_reaches_the_client() {
     let (engine, sidecar) = BareEngine::with_sidecar(&[]);
-    let to = addr(&sidecar);
+    let to = sidecar.addr();
     let client = std::thread::spawn(move || {
         let body = vec![b' '; 20 << 20];
         Wire::connect(to).send(head("/v1/embeddings", body.len())).send(body).until("too big")

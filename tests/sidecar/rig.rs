@@ -33,7 +33,7 @@ impl Rig {
     }
 
     pub(crate) fn addr(&self) -> SocketAddr {
-        addr(&self.sidecar)
+        self.sidecar.addr()
     }
 
     pub(crate) fn send(&self, request: Request) -> Answer {
@@ -53,10 +53,6 @@ impl Rig {
         assert_eq!(records.len(), 1, "{records:?}");
         records.remove(0)
     }
-}
-
-pub(crate) fn addr(sidecar: &Sidecar) -> SocketAddr {
-    ([127, 0, 0, 1], sidecar.port()).into()
 }
 
 pub(crate) fn admin(sidecar: &Sidecar, path: &str) -> (u16, String) {

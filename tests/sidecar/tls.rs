@@ -41,7 +41,7 @@ fn a_trusted_engine_is_discovered_and_counted() {
     let sidecar = Sidecar::start(BINARY, &url, &["--upstream-ca", certificate.path().to_str().unwrap()]);
     let long = Request::json(CHAT, chat_body(true).replace("Why?", &"word ".repeat(1 << 20)));
     for request in [chat(), long, stream()] {
-        assert!(request.send(addr(&sidecar)).unwrap().text().contains(r#""reasoning_tokens":3000"#));
+        assert!(request.send(sidecar.addr()).unwrap().text().contains(r#""reasoning_tokens":3000"#));
     }
 }
 
@@ -52,7 +52,7 @@ fn an_unknown_issuer_or_another_name_gets_no_request() {
     let (misnamed_url, misnamed) = runtime.block_on(front(&engine, "other.test"));
     for url in [url, misnamed_url] {
         let sidecar = Sidecar::builder(BINARY, &url).env("TOKTALLY_UPSTREAM_CA", misnamed.path()).unready().start();
-        let answer = chat().send(addr(&sidecar)).unwrap();
+        let answer = chat().send(sidecar.addr()).unwrap();
         assert_error(&answer, 502);
         assert!(answer.text().contains("TLS") && !answer.text().contains("localhost"), "{}", answer.text());
         assert!(sidecar.log().contains("invalid peer certificate"), "{}", sidecar.log());

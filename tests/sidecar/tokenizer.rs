@@ -81,7 +81,7 @@ fn thought_of(root: &str, set_up: impl FnOnce(SidecarBuilder) -> SidecarBuilder)
     };
     engine.accept("/v1/models").0.send(reply(json!({"data": [{"id": "m", "owned_by": "vllm", "root": root}]})));
     assert!(!sidecar.log().contains("own tokenizer"));
-    let to = addr(&sidecar);
+    let to = sidecar.addr();
     let client = std::thread::spawn(move || Request::json("/v1/messages", r#"{"model":"m"}"#).send(to));
     let content = json!([{"type": "thinking", "thinking": "one two three"}, {"type": "text", "text": "four"}]);
     let message = json!({"type": "message", "content": content, "usage": {"input_tokens": 4, "output_tokens": 6}});
