@@ -52,7 +52,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
     let wanted = |part| args.parts.is_empty() || args.parts.contains(&part);
     if args.parts != [Part::Core] {
-        let binary = args.sidecar.map_or_else(|| shell::build_sidecar(Profile::Release), Ok)?.canonicalize()?;
+        let binary = shell::given_or_built(args.sidecar, Profile::Release)?;
         let engine = EngineProcess::start()?;
         let sidecar = || MeasuredSidecar::start(&binary, engine.port);
         if wanted(Part::Streams) {

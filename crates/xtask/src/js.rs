@@ -10,6 +10,7 @@ use toktally_replay::Engine;
 use toktally_testkit::workspace_root;
 use wasm_bindgen_cli_support::Bindgen;
 
+use crate::dist::VERSION;
 use crate::shell::{self, cargo};
 use crate::tools;
 
@@ -63,8 +64,7 @@ pub(crate) fn npm(args: &str) -> Result<Command> {
 
 fn build() -> Result<()> {
     let manifest: Value = serde_json::from_slice(&fs::read(folder().join("package.json"))?)?;
-    let version = env!("CARGO_PKG_VERSION");
-    ensure!(manifest["version"] == version, "set the version in crates/js/npm/package.json to {version}");
+    ensure!(manifest["version"] == VERSION, "set the version in crates/js/npm/package.json to {VERSION}");
     install_dependencies()?;
     // What an earlier build left of a removed source file would be packed too.
     for stale in ["wasm", "dist"].map(|name| folder().join(name)).iter().filter(|path| path.exists()) {

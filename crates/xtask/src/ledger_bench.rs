@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::shell::{self, Profile, build_sidecar, command, target_folder};
+use crate::shell::{self, Profile, command, target_folder};
 use crate::tools::install;
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let binary = args.binary.map_or_else(|| build_sidecar(Profile::Release), Ok)?.canonicalize()?;
+    let binary = shell::given_or_built(args.binary, Profile::Release)?;
     install("faketime")?;
     let mut python = command("python3");
     python.args(["-u", "tests/ledger/month.py"]).args([binary, target_folder()]);
