@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use toktally_replay::{Engine, Identity};
+use toktally_replay::Engine;
 
 use crate::toktally;
 
@@ -14,7 +14,7 @@ fn exit_code(command: &mut Command) -> Option<i32> {
 
 #[test]
 fn no_command_panics() {
-    let engine = Engine::start_as(Identity::vllm()).unwrap();
+    let engine = Engine::start().unwrap();
     let url = engine.url();
     let golden = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/golden/streams/unknown-encoding.json");
     let cases: [(&[&str], i32); 8] = [

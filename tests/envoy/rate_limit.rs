@@ -3,9 +3,8 @@
 use prost::Message;
 use serde_json::json;
 use toktally_replay::{End, Engine, MODEL, Received, Script, Synthetic};
-use toktally_testkit::{Envoy, tool};
+use toktally_testkit::{Envoy, filter_module, tool};
 
-use crate::module;
 use crate::rig::chat;
 
 /// The fields that we read of `envoy.service.ratelimit.v3.RateLimitRequest`.
@@ -56,7 +55,7 @@ fn the_service_is_charged_the_true_cost_however_a_stream_ends() {
     service.respond_with(|call| verdict(if charge(call).0 == "spent" { OVER_LIMIT } else { OK }).into());
     let service_port = format!("port_value: {}", service.port());
     let edits = [("port_value: 8081", service_port.as_str()), ("Qwen/Qwen3-8B", MODEL)];
-    let envoy = Envoy::shipped(&tool("envoy"), "rate-limit.yaml", module::path(), engine.port(), &edits);
+    let envoy = Envoy::shipped(&tool("envoy"), "rate-limit.yaml", filter_module(), engine.port(), &edits);
     envoy.wait_for_discovery(MODEL);
 
     let four_tokens = |end| Synthetic { stop_after: Some(4), end, ..Synthetic::default() };

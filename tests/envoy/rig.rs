@@ -5,9 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use toktally_replay::{Engine, Identity, MODEL, Request, THINK_END, THINK_START};
-use toktally_testkit::{Envoy, free_port, tool};
-
-use crate::module;
+use toktally_testkit::{Envoy, filter_module, free_port, tool};
 
 const TYPES: &str = "type.googleapis.com/envoy.extensions";
 pub(crate) const BUFFER_BYTES: usize = 32 * 1024;
@@ -61,7 +59,7 @@ pub(crate) fn filter(configuration: &str) -> Value {
         "configuration": {"@type": "type.googleapis.com/google.protobuf.StringValue", "value": configuration},
         "vm_config": {
             "runtime": "envoy.wasm.runtime.v8",
-            "code": {"local": {"filename": module::path()}},
+            "code": {"local": {"filename": filter_module()}},
             "environment_variables": {"host_env_keys": ["TOKTALLY_UPSTREAM_API_KEY"]},
         },
     });

@@ -8,9 +8,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toktally_replay::{Engine, Identity, MODEL, Request, Script, Synthetic};
-use toktally_testkit::{Envoy, json_lines, tool, wait_for, workspace_root};
+use toktally_testkit::{Envoy, filter_module, json_lines, tool, wait_for, workspace_root};
 
-use crate::module;
 use crate::rig::{assert_has, chat, counted, filter, spawn};
 
 const SHIPPED_MODEL: &str = "Qwen/Qwen3-8B";
@@ -24,7 +23,7 @@ pub(crate) fn documents(file: &str) -> Vec<Value> {
 fn envoy_yaml_counts_and_logs_with_nothing_but_its_ports_changed() {
     let engine = Engine::start_as(Identity { models: vec![SHIPPED_MODEL.into(), MODEL.into()], ..Identity::vllm() });
     let engine = engine.unwrap();
-    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", module::path(), engine.port(), &[]);
+    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", filter_module(), engine.port(), &[]);
     for model in [SHIPPED_MODEL, MODEL] {
         envoy.wait_for_discovery(model);
         chat(model, json!({"model": model, "stream": true})).send(envoy.addr()).unwrap();
@@ -39,7 +38,7 @@ fn envoy_yaml_counts_and_logs_with_nothing_but_its_ports_changed() {
 #[test]
 fn envoy_yaml_passes_and_counts_embeddings_whose_usage_is_in_a_large_header() {
     let engine = Engine::start().unwrap();
-    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", module::path(), engine.port(), &[]);
+    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", filter_module(), engine.port(), &[]);
     let item = json!({"index": 0, "embed_dtype": "float32", "endianness": "native", "start": 0, "end": 4});
     let metadata = json!({"data": vec![item; 2000], "usage": {"prompt_tokens": 77, "total_tokens": 77}}).to_string();
     let reply = Script::new(200).header("content-type", "application/octet-stream").header("metadata", &metadata);
@@ -54,7 +53,7 @@ fn envoy_yaml_passes_and_counts_embeddings_whose_usage_is_in_a_large_header() {
 fn envoy_yaml_limits_the_time_to_send_a_request_and_not_that_of_its_answer() {
     let engine = Engine::start().unwrap();
     let edits = [("request_timeout: 300s", "request_timeout: 1s")];
-    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", module::path(), engine.port(), &edits);
+    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", filter_module(), engine.port(), &edits);
     engine.enqueue(Script::json(200, "{}").delay_head(Duration::from_secs(2)));
     assert_eq!(chat("slow answer", json!({})).send(envoy.addr()).unwrap().status, 200);
 
@@ -143,7 +142,7 @@ fn the_pod_lets_no_request_around_the_sidecar() {
 #[test]
 fn envoy_yaml_without_the_engines_key_asks_for_it_and_claims_no_model() {
     let engine = Engine::start_as(Identity { api_key: Some("s3cret".into()), ..Identity::vllm() }).unwrap();
-    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", module::path(), engine.port(), &[]);
+    let envoy = Envoy::shipped(&tool("envoy"), "envoy.yaml", filter_module(), engine.port(), &[]);
     // Both workers and the main thread write this line just before those on the models.
     let warnings = || envoy.process.log().matches("cluster vllm wants a key").count();
     wait_for("the warnings", || (warnings() == 3).then_some(()));
