@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toktally_replay::{Gate, Script, Synthetic};
-use toktally_testkit::{PATIENCE, wait_until};
+use toktally_testkit::{PATIENCE, memory_kib, wait_until};
 
 use crate::client::Client;
 use crate::protocols::{assert_rewritten, whole_reply};
@@ -15,9 +15,7 @@ use crate::rig::{BUFFER_BYTES, Rig, VIA_HTTP2, assert_has, chat, counted, filter
 const MB: usize = 1_000_000;
 
 fn resident_bytes(rig: &Rig) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", rig.envoy.process.pid())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
+    memory_kib(rig.envoy.process.pid(), "VmRSS").unwrap() as usize * 1024
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub use envoy::Envoy;
 pub use filter::filter_module;
 pub use http::{agent, get};
 pub use ports::free_port;
-pub use process::Process;
+pub use process::{Process, memory_kib};
 pub use rustix::process::Signal;
 pub use sidecar::{Sidecar, SidecarBuilder};
 pub use wait::{PATIENCE, wait_for, wait_until};

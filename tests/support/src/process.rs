@@ -3,6 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use anyhow::Context;
 use rustix::process::{Pid, Signal};
 use tempfile::NamedTempFile;
 
@@ -100,6 +101,13 @@ impl Process {
     pub fn wait_for_port(&mut self, port: u16) {
         self.wait_until(&format!("port {port}"), || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
     }
+}
+
+/// A figure of a process's `/proc/PID/status`: `VmRSS` is its resident memory, and `VmHWM` the peak of that.
+pub fn memory_kib(pid: u32, field: &str) -> anyhow::Result<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse().ok());
+    value.with_context(|| format!("process {pid} has no {field}, so it has ended"))
 }
 
 impl Drop for Process {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
-use toktally_testkit::{Process, free_port};
+use toktally_testkit::{Process, free_port, memory_kib};
 
 use super::client::{Call, Client};
 
@@ -53,16 +53,10 @@ impl MeasuredSidecar {
     }
 
     pub(super) fn resident_kib(&self) -> Result<f64> {
-        self.status_kib("VmRSS:")
+        Ok(memory_kib(self.process.pid(), "VmRSS")? as f64)
     }
 
     pub(super) fn peak_mib(&self) -> Result<f64> {
-        Ok(self.status_kib("VmHWM:")? / 1024.0)
-    }
-
-    fn status_kib(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.pid()))?;
-        let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
-        value.with_context(|| format!("the sidecar has no {field}"))
+        Ok(memory_kib(self.process.pid(), "VmHWM")? as f64 / 1024.0)
     }
 }
