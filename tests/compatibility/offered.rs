@@ -20,7 +20,7 @@ fn assert_still_offered(file: &str, list: impl Fn(&Subject) -> Names) {
 #[test]
 fn commands_flags_and_variables_remain() {
     assert_still_offered("command-line.names", |subject| {
-        // A flag may come to take more than a fixed list, which its help then no longer shows. So its words are tried.
+        // The help of a flag that takes more than fixed words does not list them, so each frozen word is tried.
         let is_taken = |words: &str| subject.run(&subject.release, &format!("{words} --help")).status.success();
         assert!(!is_taken("export --format no-such-word"));
         let frozen = subject.read("command-line.names");

@@ -36,7 +36,7 @@ pub(crate) fn send(engine: &Engine, host: SocketAddr) -> usize {
     ];
     let goldens = GOLDEN_FILES.map(|name| Golden::named(name).unwrap());
     exchanges.extend(goldens.map(|mut golden| {
-        // Tokens that a busy host reads together give no time per token, and so not its metric.
+        // A busy host would read the recorded tokens together, and then have no metric of the time per token.
         golden.response.reads.iter_mut().for_each(|read| read.at *= 20);
         (golden.request, golden.response.script(Duration::from_millis(200)).into())
     }));

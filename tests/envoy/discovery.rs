@@ -15,7 +15,7 @@ fn start(discovery: Value, clusters: &[(&str, u16)]) -> Envoy {
     spawn(envoy, [vec![filter(&json!({"discovery": discovery}).to_string())]], clusters).0.ready()
 }
 
-/// An engine whose markers have other ids than those in the synthetic answers, whose thought so goes uncounted.
+/// An engine whose markers have other ids than the synthetic answers use, so that their thought is not counted.
 fn other_vocabulary(model: &str) -> Identity {
     let token_ids = [("<think>".into(), 70_001), ("</think>".into(), 70_002)].into();
     Identity { models: vec![model.into()], token_ids, ..Identity::vllm() }

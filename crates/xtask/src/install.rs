@@ -56,8 +56,8 @@ fn archive(dist: &Path, folder: &Path) -> Result<()> {
     installed_binary(folder, None)
 }
 
-/// This finds the release build done, where `cargo install --git` would build every dependency again. What could fail
-/// only there is a source file that Git does not have, so the compiler's list of the files it read is checked too.
+/// `cargo install --path` reuses the release build, where `--git` would build every dependency again. Only `--git` would
+/// fail on a source file that Git does not have, so the compiler's list of the files that it read is checked too.
 fn cargo_install(prefix: &Path) -> Result<()> {
     let sources = fs::read_to_string(shell::target_folder().join("release/toktally.d"))?;
     let (_, sources) = sources.trim_end().split_once(": ").context("target/release/toktally.d lists no files")?;

@@ -31,7 +31,7 @@ use clap::Parser;
 enum Command {
     /// Run the whole gate, its quick part or some of its steps, after installing what they need
     Test(gate::Args),
-    /// Check the sidecar and the filter in front of real vLLM and llama.cpp
+    /// Check the sidecar and the filter in front of real vLLM, llama.cpp and Ollama
     Live(live::Args),
     /// Install the outside programs that tests use
     Tools(tools::Args),

@@ -1,4 +1,4 @@
-//! The loopback engine's handle: what it answers, and what it keeps_requests.
+//! The loopback engine's handle: what it answers, and what it has received.
 
 mod connection;
 mod identity;

@@ -27,7 +27,7 @@ pub struct Received {
     pub(super) abandoned: Arc<OnceLock<bool>>,
 }
 
-/// What the engine has handed to its sockets. Only [`Synthetic`] answers add tokens.
+/// What the engine has handed to its sockets. Only [`Synthetic`](super::Synthetic) answers add tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Totals {
     /// Requests, discovery excluded.

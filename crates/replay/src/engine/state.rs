@@ -50,7 +50,7 @@ impl SharedState {
     }
 }
 
-/// In the order that the crate's documentation gives.
+/// Takes the first reply that exists, in the order that the crate's documentation lists.
 pub(super) fn choose_reply(request: &Received, shared: &SharedState) -> Reply {
     let mut state = shared.lock();
     let claimed = request.header("x-request-id").and_then(|id| {

@@ -23,7 +23,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) bytes: &'a [u8],
 }
 
-/// Takes each `image`, an `index` if there are several, and then `tag`. The same files give the same digests.
+/// Writes a layout into a folder. Call `image` for each image, `index` if there are several, and then `tag`.
+/// The same files give the same digests.
 pub(crate) struct Layout<'a>(pub(crate) &'a Path);
 
 impl Layout<'_> {
