@@ -1,4 +1,4 @@
-//! The drill itself. The sidecar's tests run a short one.
+//! The drill itself. `tests/admin` runs a short one.
 
 use std::collections::HashSet;
 use std::os::unix::fs::symlink;
