@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toktally_replay::{Engine, MODEL, Request, Script};
+use toktally_replay::{Engine, MODEL, Request, Response};
 use toktally_testkit::Envoy;
 
 use crate::{shell, tools};
@@ -24,33 +24,16 @@ pub(crate) struct Args {
 #[derive(Deserialize)]
 struct Recording {
     path: String,
-    plain: Exchange,
-    with_ids: Exchange,
+    plain: Value,
+    with_ids: Value,
     expect: Value,
-}
-
-#[derive(Deserialize)]
-struct Exchange {
-    request: Value,
-    /// Microseconds since the request, and what came then.
-    reads: Vec<(u64, String)>,
-}
-
-impl Exchange {
-    fn script(&self) -> Script {
-        let (mut script, mut now) = (Script::events(), 0);
-        for (at, text) in &self.reads {
-            script = script.pause(Duration::from_micros(at.saturating_sub(now))).write(text.clone());
-            now = *at;
-        }
-        script
-    }
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let recording: Recording = serde_json::from_str(RECORDING)?;
     let engine = Engine::start()?;
-    let (plain, with_ids) = (recording.plain.script(), recording.with_ids.script());
+    let script = |exchange| Response::recorded(exchange).map(|response| response.script(Duration::MAX));
+    let (plain, with_ids) = (script(&recording.plain)?, script(&recording.with_ids)?);
     engine.respond_with(move |seen| {
         if seen.json()["return_token_ids"] == true { &with_ids } else { &plain }.clone().into()
     });
@@ -59,7 +42,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let envoy = Envoy::shipped(&tools::install("envoy")?, "envoy.yaml", &shell::build_filter()?, engine.port(), &edits);
     envoy.wait_for_discovery(MODEL);
 
-    let body = recording.plain.request.to_string();
+    let body = recording.plain["request"].to_string();
     let request = Request::json(&recording.path, body.clone()).header("x-request-id", "demo");
     println!("Real Envoy runs envoy/envoy.yaml. The engine is a recording of vLLM 0.32 with the parser {PARSER}.");
     println!("\nThe request\n{body}");

@@ -7,7 +7,7 @@ use std::thread;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use toktally_replay::MODEL;
-use toktally_testkit::{Sidecar, agent, get, wait_until};
+use toktally_testkit::{Sidecar, agent, get, memory_kib, wait_until};
 
 use crate::shell::{self, Profile};
 use crate::soak::engine::start_with_cache;
@@ -107,7 +107,5 @@ fn check_tables(sidecar: &Sidecar, requests: u64) -> Result<()> {
 }
 
 fn memory(sidecar: &Sidecar, field: &str) -> Result<String> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", sidecar.pid()))?;
-    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<u64>().ok());
-    Ok(format!("{} MiB", kib.context("the sidecar has ended")? >> 10))
+    Ok(format!("{} MiB", memory_kib(sidecar.pid(), field)? >> 10))
 }

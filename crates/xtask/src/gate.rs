@@ -57,7 +57,7 @@ const STEPS: &[Step] = &[
     Step { name: "clippy", tools: &[], check: lint::clippy },
     Step { name: "wasm", tools: &[], check: lint::wasm },
     Step { name: "docs", tools: &[], check: lint::docs },
-    Step { name: "tests", tools: &["curl", "faketime", "jq", "prlimit"], check: tests },
+    Step { name: "tests", tools: &["faketime", "node", "prlimit", "strace"], check: tests },
     Step { name: "system-tests", tools: SYSTEM_TEST_TOOLS, check: system_tests },
     Step { name: "js", tools: &["chromium", "node", "npm"], check: js::check },
     Step { name: "core-package", tools: &[], check: install::check_core_package },

@@ -1,8 +1,8 @@
 //! A stream for each kind of event that repeats, in the bytes of the engine that sends it.
 
-use serde_json::{Value, json};
-use toktally_core::{Meter, Settings};
-use toktally_replay::{THINK_END, THINK_START};
+use serde_json::json;
+use toktally_core::Meter;
+use toktally_replay::THINK_START;
 
 use super::{CHAT, EVENTS, Host};
 
@@ -78,9 +78,7 @@ impl Kind {
     }
 
     pub(crate) fn meter(&self) -> Meter {
-        let reasoning = json!({"parser": "qwen3", "token_ids": {"<think>": THINK_START, "</think>": THINK_END}});
-        let settings: Value = json!({"engine": self.engine, "reasoning": reasoning});
-        let meter = Meter::new(Settings::from_json(&settings.to_string()).unwrap());
+        let meter = super::meter_for(self.engine);
         if self.has_fast_path { meter } else { meter.without_fast_path() }
     }
 

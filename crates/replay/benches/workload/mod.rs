@@ -17,8 +17,12 @@ pub(crate) const STREAM_REQUEST: &[u8] = br#"{"model":"tiny-thinker","stream":tr
 pub(crate) const EVENTS: &str = "text/event-stream";
 
 pub(crate) fn meter() -> Meter {
+    meter_for("vllm")
+}
+
+fn meter_for(engine: &str) -> Meter {
     let reasoning = json!({"parser": "qwen3", "token_ids": {"<think>": THINK_START, "</think>": THINK_END}});
-    Meter::new(Settings::from_json(&json!({"engine": "vllm", "reasoning": reasoning}).to_string()).unwrap())
+    Meter::new(Settings::from_json(&json!({"engine": engine, "reasoning": reasoning}).to_string()).unwrap())
 }
 
 /// A stream in vLLM 0.32's bytes, with ids, half of it thought.

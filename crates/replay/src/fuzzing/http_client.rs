@@ -44,7 +44,7 @@ pub(super) fn seed(golden: &Golden) -> Option<Vec<u8>> {
 
 fn in_chunks(body: &[u8], cuts: Cuts) -> Vec<u8> {
     let mut wire = CHUNKED.to_vec();
-    for piece in cuts.apply(body).filter(|piece| !piece.is_empty()) {
+    for piece in cuts.apply(body) {
         wire.extend([format!("{:x};a=b\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat());
     }
     wire.extend(b"0\r\nx-sum: 1\r\n\r\n");
@@ -60,7 +60,7 @@ struct Reading {
 }
 
 fn read(wire: &[u8], cuts: Cuts) -> Reading {
-    let socket = Pieces(cuts.apply(wire).filter(|piece| !piece.is_empty()).collect());
+    let socket = Pieces(cuts.apply(wire).collect());
     let (mut connection, mut reading) = (Connection::new(socket, MAX_HEAD_BYTES), Reading::default());
     let cx = &mut Context::from_waker(Waker::noop());
     let Poll::Ready(Ok(head)) = connection.poll_head(cx, &Method::POST) else { return reading };

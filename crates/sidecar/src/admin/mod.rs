@@ -15,6 +15,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use self::access::Access;
 use self::routes::Routes;
@@ -31,8 +32,8 @@ pub(crate) async fn serve(listener: TcpListener, mut admin: Admin) {
     let access = Access::new(admin.token.take(), listener.local_addr().ok().map(|address| address.ip()));
     if matches!(access, Access::Closed) {
         tracing::warn!("the admin port is not on loopback, so /metrics and the dashboard need --admin-token");
-    } else if matches!(access, Access::Loopback) && !admin.viewers.borrow().is_empty() {
-        tracing::warn!("there are viewers, so /metrics and the view of all tenants need --admin-token");
+    } else if matches!(access, Access::Loopback) {
+        tokio::spawn(warn_of_first_viewer(admin.viewers.clone()));
     }
     let routes = Arc::new(Routes::new(admin, access));
     loop {
@@ -49,5 +50,12 @@ pub(crate) async fn serve(listener: TcpListener, mut admin: Admin) {
         let mut server = http1::Builder::new();
         server.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
         tokio::spawn(server.serve_connection(TokioIo::new(socket), service));
+    }
+}
+
+/// The first viewer, which a reload may bring, ends the open access that loopback has without a token.
+async fn warn_of_first_viewer(mut viewers: watch::Receiver<Viewers>) {
+    if viewers.wait_for(|viewers| !viewers.is_empty()).await.is_ok() {
+        tracing::warn!("there are viewers, so /metrics and the view of all tenants need --admin-token");
     }
 }

@@ -15,8 +15,6 @@ use crate::engine_client::EngineClient;
 /// for a token.
 pub(crate) struct CacheModel {
     state: Mutex<State>,
-    /// Held during a refresh, so that readings of the engine's counters come in order.
-    refreshing: tokio::sync::Mutex<()>,
 }
 
 pub(super) struct State {
@@ -35,12 +33,11 @@ impl CacheModel {
     pub(crate) fn new(max_bytes: usize) -> Option<Arc<Self>> {
         let (index, turns) = (Index::new(max_bytes / 4 * 3), Turns::new(max_bytes / 4));
         let state = State { index, turns, pool: None, in_flight: Arc::default(), weights: BTreeMap::new() }.into();
-        (max_bytes > 0).then(|| Arc::new(Self { state, refreshing: ().into() }))
+        (max_bytes > 0).then(|| Arc::new(Self { state }))
     }
 
     /// Reads the engine's metrics. If they cannot be had, the last reading stands.
     pub(crate) async fn refresh(self: Arc<Self>, client: EngineClient, findings: Findings) {
-        let _turn = self.refreshing.lock().await;
         let weights = |model: &str| (model.to_owned(), hash(findings.model_root(model).unwrap_or(model)));
         self.state().weights = findings.models().map(weights).collect();
         if findings.engine() != Engine::Vllm {

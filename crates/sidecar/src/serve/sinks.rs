@@ -50,12 +50,13 @@ impl Sinks {
 
     /// Blocks while the ledger is read for the budgets.
     pub(super) fn set_settings(&self, settings: Settings, budgets: Budgets) {
+        // Together, and before the wait, so that no cost at the old prices is counted in the new currency.
         self.metrics.set_currency(settings.pricing().currency());
+        self.settings.send_replace(Arc::new(settings.clone()));
         if let Some(ledger) = &self.ledger {
             ledger.shippers.set_pricing(settings.pricing());
             ledger.budgets.set(budgets, &settings);
         }
-        self.settings.send_replace(Arc::new(settings));
     }
 
     /// Never blocks. With a ledger, the end of the response should wait for the result.

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use toktally_replay::MODEL;
-use toktally_testkit::{Envoy, Sidecar};
+use toktally_testkit::{Envoy, Sidecar, memory_kib};
 
 use self::engine::RestartableEngine;
 use self::traffic::{Client, Totals};
@@ -99,7 +99,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         let disturbances = scope.spawn(move || disturb_until(engine, sidecar, end));
         let sample = |_| {
             thread::sleep(length / MEMORY_SAMPLES);
-            resident_kib(pid)
+            memory_kib(pid, "VmRSS")
         };
         let memory: Result<Vec<u64>> = (0..MEMORY_SAMPLES).map(sample).collect();
         let (mut sent, rounds) = join(disturbances)?;
@@ -171,9 +171,4 @@ fn check_memory(samples: &[u64]) -> Result<()> {
     let growth = fifths[4].saturating_sub(fifths[2]);
     ensure!(growth <= ALLOWED_GROWTH_KIB, "memory grew by {growth} KiB");
     Ok(())
-}
-
-fn resident_kib(pid: u32) -> Result<u64> {
-    let kib = shell::output(shell::command("ps").args(["-o", "rss=", "-p", &pid.to_string()]));
-    kib.ok().and_then(|kib| kib.trim().parse().ok()).filter(|&kib| kib > 0).context("the host has ended")
 }

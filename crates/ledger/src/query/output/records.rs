@@ -7,7 +7,7 @@ use serde_json::Value;
 use toktally_core::internal::fields::FIELDS;
 use toktally_core::{Pricing, Record};
 
-use crate::spreadsheet::CsvWriter;
+use crate::spreadsheet::{CsvWriter, field_text};
 
 /// Where the first release put it. Later columns follow it, so that none ever moves.
 const COST_COLUMN: usize = 25;
@@ -67,10 +67,8 @@ impl<'a> RecordWriter<'a> {
             Target::Csv(csv, names) => {
                 let mut fields = serde_json::to_value(record)?;
                 csv.row(names.iter().map(|&name| match fields[name].take() {
-                    Value::Null => String::new(),
                     Value::Object(tags) if tags.is_empty() => String::new(),
-                    Value::String(text) => text,
-                    other => other.to_string(),
+                    other => field_text(other),
                 }))
             }
         }

@@ -4,7 +4,7 @@ use std::future::{pending, poll_fn};
 use std::io;
 use std::sync::Arc;
 
-use tokio::task::JoinSet;
+use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::sleep_until;
 use toktally_core::{CheckResult, Engine, Hint, Monitor};
 use toktally_upstream::Connection;
@@ -21,6 +21,8 @@ const MAX_FALSE_ALARMS: u32 = 3;
 pub(crate) struct DiscoveryTask {
     shared: Arc<SharedMonitor>,
     cache: Option<Arc<CacheModel>>,
+    /// The cache model's last refresh. Only one runs at a time, so readings come in order and none pile up.
+    refresh: Option<JoinHandle<()>>,
     client: EngineClient,
     look_for_tokenizer: bool,
     /// A connection that carries nothing. vLLM closes such a one only when it exits, which tells us so at once.
@@ -37,7 +39,16 @@ impl DiscoveryTask {
         client: EngineClient,
         look_for_tokenizer: bool,
     ) -> Self {
-        Self { shared, cache, client, look_for_tokenizer, sentinel: None, false_alarms: 0, has_warned: false }
+        Self {
+            shared,
+            cache,
+            refresh: None,
+            client,
+            look_for_tokenizer,
+            sentinel: None,
+            false_alarms: 0,
+            has_warned: false,
+        }
     }
 
     pub(crate) async fn run(mut self) {
@@ -86,8 +97,11 @@ impl DiscoveryTask {
         if std::mem::take(&mut self.has_warned) || result == CheckResult::Learned {
             log_ready(&snapshot, wants_key);
         }
+        if let Some(outdated) = self.refresh.take_if(|last| last.is_finished() || result == CheckResult::Learned) {
+            outdated.abort();
+        }
         if let Some((cache, findings)) = self.cache.clone().zip(snapshot.findings.clone()) {
-            tokio::spawn(cache.refresh(self.client.clone(), findings));
+            self.refresh.get_or_insert_with(|| tokio::spawn(cache.refresh(self.client.clone(), findings)));
         }
         // Other servers may spend a thread on each open connection.
         let is_vllm = snapshot.findings.as_ref().is_some_and(|findings| findings.engine() == Engine::Vllm);
