@@ -1,19 +1,19 @@
 """Measure what the fields that toktally adds to a stream cost a running vLLM's API process. Linux only.
 
-The same request goes straight to the engine, in turns with and without the fields.
+The same request goes straight to the engine, with and without the fields. A machine's speed drifts, so each
+comparison is of two requests in a row.
 """
 
 import argparse
 import http.client
 import json
+import math
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 ADDED = {"return_token_ids": True, "stream_options": {"include_usage": True}}
-CLIENTS = 8
-# A name, the prompt's words, the output's tokens, and the requests in a turn.
-TRAFFIC = [("a stream of 128 tokens", 10, 128, 8), ("a prompt of 7,000 tokens", 7000, 1, 24)]
+# A name, the prompt's words and the output's tokens.
+TRAFFIC = [("a stream of 256 tokens", 10, 256), ("a prompt of 7,000 tokens", 7000, 1)]
 
 
 def cpu_ms(pid: int) -> float:
@@ -30,11 +30,16 @@ def send(port: int, request: dict[str, object]) -> None:
         raise SystemExit(f"an unexpected answer: {reply[-300:]!r}")
 
 
-def turn(port: int, pid: int, request: dict[str, object], times: int) -> float:
+def cost_ms(port: int, pid: int, request: dict[str, object]) -> float:
     before = cpu_ms(pid)
-    with ThreadPoolExecutor(CLIENTS) as clients:
-        list(clients.map(send, [port] * times, [request] * times))
-    return (cpu_ms(pid) - before) / times
+    send(port, request)
+    return cpu_ms(pid) - before
+
+
+def median_with_interval(values: list[float]) -> tuple[float, float, float]:
+    """The median, and the ends of its 95% confidence interval by the sign test."""
+    rank = max(0, round(len(values) / 2 - 0.98 * math.sqrt(len(values))) - 1)
+    return statistics.median(values), sorted(values)[rank], sorted(values)[-1 - rank]
 
 
 def main() -> None:
@@ -42,19 +47,20 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--pid", type=int, required=True, help="of `vllm serve`, which is the API process")
     parser.add_argument("--model", default="tiny-thinker")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--pairs", type=int, default=100)
     args = parser.parse_args()
-    for name, words, tokens, times in TRAFFIC:
+    for name, words, tokens in TRAFFIC:
         messages = [{"role": "user", "content": " word" * words}]
         plain = {"model": args.model, "messages": messages, "stream": True, "temperature": 0}
         plain |= {"max_tokens": tokens, "ignore_eos": True}
-        rounds = [
-            [turn(args.port, args.pid, request, times) for request in (plain, plain | ADDED)]
-            for _ in range(args.rounds + 1)
-        ][1:]  # The first round warms the engine up.
-        low, median, high = statistics.quantiles((100 * (added / alone - 1) for alone, added in rounds), n=4)
-        alone = statistics.median(alone for alone, _ in rounds)
-        print(f"{name}: {alone:.1f} ms alone, {median:+.1f}% with the fields (quartiles {low:+.1f} and {high:+.1f})")
+        send(args.port, plain)  # This warms the engine up.
+        pairs = []
+        for number in range(args.pairs):
+            step = -1 if number % 2 else 1  # Each goes first in half of the pairs.
+            pairs.append([cost_ms(args.port, args.pid, request) for request in (plain, plain | ADDED)[::step]][::step])
+        median, low, high = median_with_interval([100 * (added / alone - 1) for alone, added in pairs])
+        alone = statistics.median(alone for alone, _ in pairs)
+        print(f"{name}: {alone:.1f} ms alone, {median:+.1f}% with the fields (95% interval: {low:+.1f} to {high:+.1f})")
 
 
 if __name__ == "__main__":

@@ -155,3 +155,12 @@ fn the_cost_of_an_abandoned_request_is_counted_as_an_estimate() {
         [format!(r#"{{model="{MODEL}",kind="estimate",currency="EUR"}} 20.0"#)]
     );
 }
+
+#[test]
+fn the_first_viewer_brings_a_warning_that_scrapes_need_a_token() {
+    const WARNING: &str = "there are viewers, so /metrics";
+    let rig = start();
+    assert!(!rig.sidecar.log().contains(WARNING));
+    write(&rig, &format!("viewers = [{{ token = 'of-search', tenant = 'search' }}]\n{}", settings(1, "old")));
+    wait_for_log(&rig, WARNING, 1);
+}

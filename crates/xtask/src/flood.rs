@@ -15,6 +15,10 @@ use crate::soak::operator::metric;
 use crate::tools;
 
 const CLIENTS: u64 = 4;
+/// As long as a name can be.
+const NAME_BYTES: usize = 256;
+/// The most text of names that a report in the sidecar holds.
+const REPORT_NAME_BYTES: u64 = 48 << 20;
 const SETTINGS: &str = "
     prices.'*' = {input = 1, output = 4}
     tags.job = ['header:x-job']
@@ -29,10 +33,10 @@ const SETTINGS: &str = "
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// More than any table holds
-    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(26_000..=1_000_000))]
+    #[arg(long, default_value_t = 240_000, value_parser = clap::value_parser!(u64).range(200_000..=700_000))]
     requests: u64,
-    /// The cap on the sidecar's heap and stacks. Reports of the most rows that it allows do not fit into 256
-    #[arg(long, default_value_t = 512)]
+    /// The cap on the sidecar's heap and stacks
+    #[arg(long, default_value_t = 384)]
     cap_mib: u64,
     /// A built `toktally` [default: a release build]
     #[arg(long, value_name = "FILE")]
@@ -56,6 +60,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         })
         .with_context(|| sidecar.log())?;
         println!("{:>8} requests: {} resident", numbers.end, memory(sidecar, "VmRSS")?);
+        check_reports(sidecar, numbers.end).with_context(|| sidecar.log())?;
     }
     check_tables(sidecar, args.requests).with_context(|| sidecar.log())?;
     println!("Every table kept its limit. The peak, with the reports, was {}.", memory(sidecar, "VmHWM")?);
@@ -65,8 +70,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
 fn send_all(sidecar: &Sidecar, numbers: impl Iterator<Item = u64>) -> Result<()> {
     let agent = agent();
     for number in numbers {
-        // As long as a name can be.
-        let name = format!("{number:-<256}");
+        let name = format!("{number:-<NAME_BYTES$}");
         let messages = json!([{"role": "user", "content": name}]);
         let body = json!({"model": MODEL, "messages": messages, "user": name, "cache_salt": name});
         let request = agent.post(sidecar.url() + "/v1/chat/completions").content_type("application/json");
@@ -78,19 +82,28 @@ fn send_all(sidecar: &Sidecar, numbers: impl Iterator<Item = u64>) -> Result<()>
     Ok(())
 }
 
+fn check_reports(sidecar: &Sidecar, requests: u64) -> Result<()> {
+    let report = |query: String| get(&format!("{}/api/report?{query}", sidecar.admin_url())).context(query);
+    let is_refused = |(status, text): &(u16, String)| *status == 400 && text.contains("too many rows");
+    for key in ["user", "session", "tag:job"] {
+        ensure!(is_refused(&report(format!("by={key}"))?), "a report of every {key} was not refused");
+        let top = report(format!("by={key}&top=20"))?;
+        if requests * NAME_BYTES as u64 >= REPORT_NAME_BYTES {
+            ensure!(is_refused(&top), "the top 20 by {key} were not refused");
+        } else {
+            let total = serde_json::from_str::<Value>(&top.1)?["total"]["requests"].take();
+            ensure!(total == requests, "the top 20 by {key} add up to {total}");
+        }
+    }
+    Ok(())
+}
+
 fn check_tables(sidecar: &Sidecar, requests: u64) -> Result<()> {
-    let admin = |path: &str| get(&(sidecar.admin_url() + path)).with_context(|| format!("GET {path}"));
     ensure!(metric(sidecar, "toktally_budget_names_full") == Some(1.0), "the budgets do not say that they are full");
     let overflows = metric(sidecar, "toktally_label_overflows_total{label=\"tenant\"}");
     ensure!(overflows == Some((requests - 100) as f64), "{overflows:?} tenants did not get a label");
     ensure!(metric(sidecar, "toktally_ledger_dropped_records_total") == Some(0.0), "records were dropped");
 
-    for key in ["user", "session", "tag:job"] {
-        let (status, text) = admin(&format!("/api/report?by={key}"))?;
-        ensure!(status == 400 && text.contains("too many rows"), "a report of every {key} gave {status}");
-        let top: Value = serde_json::from_str(&admin(&format!("/api/report?by={key}&top=20"))?.1)?;
-        ensure!(top["total"]["requests"] == requests, "the top 20 by {key} add up to {}", top["total"]["requests"]);
-    }
     for path in ["/", "/api/cache", "/api/budgets", "/api/requests?limit=10000"] {
         let mut response = agent().get(sidecar.admin_url() + path).call().with_context(|| format!("GET {path}"))?;
         std::io::copy(&mut response.body_mut().as_reader(), &mut std::io::sink())?;

@@ -9,7 +9,7 @@ use toktally_core::{Pricing, Record, Settings};
 
 use super::rules::{Action, Budget, Budgets, NAMELESS, Unit, name_in};
 use crate::Result;
-use crate::query::{Filter, Key, Period, Selection, Snapshot, show_time, time_zone};
+use crate::query::{Filter, Key, Period, Selection, Snapshot, Sums, show_time, time_zone};
 
 /// Clients choose names, so an account follows only this many, beside those that a budget lists.
 pub(super) const MAX_NAMES: usize = if cfg!(test) { 10 } else { 20_000 };
@@ -85,13 +85,13 @@ impl Balances {
         let is_alike =
             |one: &&mut Account, other: &&mut Account| !other.general.is_empty() && one.range_us == other.range_us;
         for alike in accounts.chunk_by_mut(is_alike) {
-            let selection = alike[0].selection();
-            let wanted = alike.iter().map(|account| (account.per.clone(), account.unit.addend()));
-            let sums = snapshot.sums(&selection, &self.pricing, wanted)?;
+            let empty = |it: &&mut Account| Sums::new(it.per.clone(), it.unit.addend(), it.reserved_names());
+            let mut sums = Vec::from_iter(alike.iter().map(empty));
+            snapshot.add_up(&alike[0].selection(), &self.pricing, &mut sums)?;
             for (account, sums) in alike.iter_mut().zip(sums) {
                 // The largest first, since an account has room for only so many names.
                 for (name, spent) in sums.largest_first() {
-                    account.add(name.as_deref().unwrap_or(NAMELESS), spent);
+                    account.add(name.unwrap_or(NAMELESS), spent);
                 }
             }
         }
@@ -186,6 +186,11 @@ impl Account {
         name == NAMELESS || self.listed.contains_key(name)
     }
 
+    /// As records have them.
+    fn reserved_names(&self) -> impl Iterator<Item = Option<&str>> {
+        self.listed.keys().map(|name| Some(name.as_str())).chain([None])
+    }
+
     /// Gives the name's new sum, if it is followed. Spending nothing takes no room, so refused requests fill none.
     fn add(&mut self, name: &str, amount: u128) -> Option<u128> {
         if amount == 0 || self.budgets_of(name).is_empty() {
@@ -204,7 +209,7 @@ impl Account {
     /// The records of its period. Without a general budget, only those of the listed names.
     fn selection(&self) -> Selection {
         let [since, until] = [self.range_us.start, self.range_us.end].map(|us| Timestamp::from_microsecond(us).ok());
-        let values = self.listed.keys().cloned().map(Some).chain([None]).collect();
+        let values = self.reserved_names().map(|name| name.map(str::to_owned)).collect();
         let listed = self.general.is_empty().then(|| Filter { key: self.per.clone(), values, excludes: false });
         Selection { since, until, filters: listed.into_iter().collect(), ..Selection::default() }
     }

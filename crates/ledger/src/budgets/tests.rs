@@ -159,6 +159,18 @@ fn a_flood_of_names_is_bounded_and_frees_nobody_who_is_followed() {
     );
 }
 
+#[test]
+fn a_full_read_takes_no_new_names_once_it_has_too_many_but_counts_those_it_has() {
+    let mut listed = refusing("month", 1);
+    listed["names"] = json!(["listed"]);
+    let ledger = Ledger::new(json!([refusing("month", 50), listed]));
+    let flood = (0..2500).map(|number| record(&format!("made-up-{number}"), 2));
+    let after = [record("early", 25), record("late", 50), record("listed", 1), record("", 50)];
+    ledger.store(&Vec::from_iter([record("early", 25)].into_iter().chain(flood).chain(after)));
+    ledger.reader();
+    assert_eq!(["early", "listed", "", "late"].map(|user| ledger.refuses(user)), [true, true, true, false]);
+}
+
 /// Own records and other sidecars' move to a journal and on to the database, between reads of both kinds.
 #[test]
 fn each_record_counts_once_wherever_it_is_on_its_way() {

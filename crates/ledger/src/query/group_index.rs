@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use smallvec::SmallVec;
 
 use super::key::{Key, Label};
-use super::name_set::NameSet;
+use super::name_set::{MAX_NAMES, NameSet};
 use crate::Result;
 use crate::store::index::Segment;
 
@@ -44,6 +44,11 @@ impl<'a> GroupIndex<'a> {
             [only] => only.names.len() + only.period_starts_us.len(),
             _ => self.combinations.len(),
         }
+    }
+
+    /// Whether it holds more than a sidecar can spare.
+    pub(super) fn is_large(&self) -> bool {
+        self.len() >= MAX_NAMES || self.keys.iter().any(|values| values.names.is_large())
     }
 
     /// The group of each of these rows.

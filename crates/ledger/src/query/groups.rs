@@ -17,9 +17,8 @@ use crate::store::index::Segment;
 /// A top N keeps whole totals, of some 700 bytes, for only this many groups. There can be a million sessions.
 const MAX_TOTALS_FOR_TOP: usize = if cfg!(test) { 8 } else { 20_000 };
 
-/// The most whole totals, and the most groups of a top N, that a query inside a sidecar may hold.
+/// The most whole totals that a query inside a sidecar may hold.
 const LARGE_TOTALS: usize = if cfg!(test) { 1000 } else { 25_000 };
-pub(super) const LARGE_GROUPS: usize = 1_000_000;
 
 /// Which rows a table has, and in what order.
 #[derive(Clone, Debug, Default)]
@@ -135,7 +134,7 @@ impl<'a> Groups<'a> {
     /// Whether the table takes, or at its next scan would take, more memory than a sidecar can spare.
     pub(super) fn is_large(&self) -> bool {
         let rows = self.grouping.top.map_or(0, |top| top.min(self.found.len()));
-        self.totals.len().max(rows) > LARGE_TOTALS || self.places.len() > LARGE_GROUPS
+        self.totals.len().max(rows) > LARGE_TOTALS || self.index.is_large()
     }
 
     /// True if a group of the top N came too late to get totals of its own. Only the top N then have them.

@@ -42,7 +42,7 @@ pub use options::{ReportOptions, RowOptions, SelectionOptions};
 pub use output::{PricedRecord, RecordFormat, RecordWriter, ReportFormat};
 pub use parameters::parse_query;
 pub(crate) use parameters::{parameters, parse_parameters};
-pub(crate) use per_name::Counts;
+pub(crate) use per_name::{Counts, Sums};
 pub use records::{Cursor, Order, Page};
 pub use report::{Report, Split};
 pub use selection::{Filter, NO_NAME, Selection};
