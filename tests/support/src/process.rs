@@ -103,7 +103,8 @@ impl Process {
     }
 }
 
-/// A figure of a process's `/proc/PID/status`: `VmRSS` is its resident memory, and `VmHWM` the peak of that.
+/// A figure of a process's `/proc/PID/status`: `VmRSS` is its resident memory, `VmHWM` the peak of that, and
+/// `RssAnon` the part that is no file.
 pub fn memory_kib(pid: u32, field: &str) -> anyhow::Result<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse().ok());

@@ -33,7 +33,7 @@ const RECORD_PATIENCE: Duration = Duration::from_secs(20);
 pub(crate) struct Args {
     #[arg(long)]
     host: Kind,
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=1440))]
+    #[arg(long, default_value_t = 25, value_parser = clap::value_parser!(u64).range(1..=1440))]
     minutes: u64,
     /// The toktally binary or the filter's module [default: a new release build]
     #[arg(long, value_name = "FILE")]
@@ -99,7 +99,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         let disturbances = scope.spawn(move || disturb_until(engine, sidecar, end));
         let sample = |_| {
             thread::sleep(length / MEMORY_SAMPLES);
-            memory_kib(pid, "VmRSS")
+            memory_kib(pid, "RssAnon")
         };
         let memory: Result<Vec<u64>> = (0..MEMORY_SAMPLES).map(sample).collect();
         let (mut sent, rounds) = join(disturbances)?;
@@ -163,12 +163,13 @@ fn check_records(host: &Host, sent: &Totals) -> Result<Vec<Value>> {
     Ok(records)
 }
 
-/// Compares the middle of the run with its end. Until the ledger has a whole segment, queries need more and more.
+/// Compares the second fifth of the run with the last. In the first, queries need more and more until the ledger has a
+/// whole segment. Pages of the program's file are left out, since the kernel takes them back as it pleases.
 fn check_memory(samples: &[u64]) -> Result<()> {
     let fifths: Vec<u64> =
         samples.chunks(samples.len() / 5).map(|fifth| fifth.iter().sum::<u64>() / fifth.len() as u64).collect();
-    println!("resident KiB, the mean of each fifth of the run: {fifths:?}");
-    let growth = fifths[4].saturating_sub(fifths[2]);
+    println!("resident KiB of heap and stacks, the mean of each fifth of the run: {fifths:?}");
+    let growth = fifths[4].saturating_sub(fifths[1]);
     ensure!(growth <= ALLOWED_GROWTH_KIB, "memory grew by {growth} KiB");
     Ok(())
 }
