@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use toktally_replay::{Engine, Identity, Totals};
+use toktally_testkit::wait_until;
 
 const DOWNTIME: Duration = Duration::from_secs(2);
 
@@ -37,6 +38,8 @@ impl RestartableEngine {
     /// Gives what it had sent since its start.
     pub(super) fn stop(&self) -> Totals {
         let mut running = self.running.write().expect("a restart does not panic");
+        // If the host had yet to notice that a client has left, its record could as well say that the engine broke off.
+        wait_until("the last reply's end", || running.as_ref().is_none_or(|engine| engine.totals().open == 0));
         running.take().map(|engine| engine.totals()).unwrap_or_default()
     }
 
