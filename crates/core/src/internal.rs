@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use crate::Api;
+pub use crate::compare::is_same;
 use crate::dialect::{self, Content, Dialect, Node, NodeSet};
 use crate::json::Walker;
 use crate::observed::Reported;

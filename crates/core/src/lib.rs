@@ -40,6 +40,8 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing))]
 
 mod closing;
+#[cfg_attr(not(feature = "internal"), expect(unreachable_pub, reason = "`internal` exports it"))]
+mod compare;
 mod context;
 mod dialect;
 mod discovery;

@@ -11,6 +11,7 @@
 use std::cell::Cell;
 
 use proxy_wasm::types::{Action, BufferType};
+use toktally_core::internal::is_same;
 
 use crate::host;
 use crate::stream::{self, Stream};
@@ -53,11 +54,4 @@ fn rewrite(
         OUTPUT.set(output);
     }
     Action::Continue
-}
-
-/// `==`, which in WebAssembly goes byte by byte and so took a third of the time for a long prompt.
-fn is_same(one: &[u8], other: &[u8]) -> bool {
-    let ((words, rest), (other_words, other_rest)) = (one.as_chunks(), other.as_chunks());
-    let word = |bytes: &[u8; 16]| u128::from_ne_bytes(*bytes);
-    one.len() == other.len() && words.iter().map(word).eq(other_words.iter().map(word)) && rest == other_rest
 }

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
-
 use super::document::Document;
 use super::holes::{Hole, HoleKind, OutputPlaces};
+use crate::compare::is_same;
 use crate::dialect::{Facts, Node};
 use crate::json::{Scalar, after_string, after_value, integer, read_list, read_scalar};
 use crate::observed::{Listener, Output};
@@ -152,17 +151,4 @@ fn part<'a, T>(all: &'a [T], range: &Range<u16>) -> &'a [T] {
 fn after(input: &[u8], at: usize, expected: &[u8]) -> Option<usize> {
     let end = at + expected.len();
     is_same(input.get(at..end)?, expected).then_some(end)
-}
-
-/// `==` for slices of one length. The `memcmp` of WebAssembly and of musl goes byte by byte, so there it goes 16 bytes
-/// at a time.
-#[inline(always)]
-fn is_same(one: &[u8], other: &[u8]) -> bool {
-    if !cfg!(any(target_family = "wasm", target_env = "musl")) {
-        return one == other;
-    }
-    let equal = |one: &[u8; 16], other: &[u8; 16]| u8x16::from_array(*one).simd_eq(u8x16::from_array(*other));
-    let (Some(one_end), Some(other_end)) = (one.last_chunk(), other.last_chunk()) else { return one == other };
-    let blocks = one.as_chunks().0.iter().zip(other.as_chunks().0);
-    blocks.fold(equal(one_end, other_end), |all, (one, other)| all & equal(one, other)).to_bitmask() == 0xFFFF
 }

@@ -60,13 +60,17 @@ impl Column {
 }
 
 /// Takes one value for each record, and then `finish`.
-#[derive(Default)]
 pub(super) struct ColumnBuilder {
     codes: Vec<u64>,
     names: IndexSet<Box<str>, RandomState>,
 }
 
 impl ColumnBuilder {
+    /// All of a segment's columns fill side by side, so growing them would leave as much memory in gaps as they hold.
+    pub(super) fn new(records: usize) -> Self {
+        Self { codes: Vec::with_capacity(records), names: IndexSet::default() }
+    }
+
     pub(super) fn push_number(&mut self, number: Option<u64>) {
         self.codes.push(number.map_or(0, |number| number.saturating_add(1)));
     }

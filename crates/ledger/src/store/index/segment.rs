@@ -146,7 +146,7 @@ impl<'db> Segment<'db> {
         let query = format!("SELECT {names}, status IN (401, 403) FROM {table} WHERE seq BETWEEN ? AND ? ORDER BY seq");
         let mut query = db.prepare_cached(&query)?;
         let mut rows = query.query(seq_range(extent.number))?;
-        let mut builders = COLUMNS.map(|_| ColumnBuilder::default());
+        let mut builders = COLUMNS.map(|_| ColumnBuilder::new(extent.records));
         while let Some(row) = rows.next()? {
             push_row(row, &extent, &mut builders)?;
         }

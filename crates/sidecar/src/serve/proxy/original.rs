@@ -1,5 +1,7 @@
 //! A request's body as the client wrote it, kept while the engine may yet refuse a field of ours.
 
+use toktally_core::internal::is_same;
+
 use super::body_budget::Reservation;
 
 /// The upload calls `add` with each piece, and `complete` after the last if the body may be needed.
@@ -22,7 +24,8 @@ impl Original {
     /// `forwarded` is the edited body so far, or empty if that is not held. `None` if the body budget has no room.
     pub(super) fn add(mut self, piece: &[u8], forwarded: &[u8]) -> Option<Self> {
         self.room.grow_to(self.shared + self.bytes.len() + piece.len()).then_some(())?;
-        if self.bytes.is_empty() && forwarded.get(self.shared..).is_some_and(|rest| rest.starts_with(piece)) {
+        let at_same_place = forwarded.get(self.shared..self.shared + piece.len());
+        if self.bytes.is_empty() && at_same_place.is_some_and(|bytes| is_same(bytes, piece)) {
             self.shared += piece.len();
         } else {
             self.bytes.extend_from_slice(piece);
