@@ -199,13 +199,16 @@ fn only_the_administrator_gets_the_cache_models_figures() {
 fn an_answer_that_would_take_too_much_memory_is_refused() {
     let (folder, random) = (TempDir::new().unwrap(), &mut Rng::with_seed(4));
     let mut records: Vec<_> = (0..10_001).map(|number| record(random, number, true)).collect();
-    records.iter_mut().for_each(|record| record.session = Some(record.id.clone()));
+    // In tests a report holds 1,000 whole rows, and 2,000 names.
+    for (number, record) in records.iter_mut().enumerate() {
+        (record.session, record.user) = (Some((number % 1500).to_string()), Some(record.id.clone()));
+    }
     let path = ledger(folder.path(), "ledger", &Vec::from_iter(&records));
     let ask = |route, query| answer(&path, &json!([]), None, route, query);
-    for query in ["by=session", "by=session&top=1000000", "by=session&top=5&sort=ttft_p99_ms"] {
+    for query in ["by=session", "by=session&top=1000000", "by=session&top=5&sort=ttft_p99_ms", "by=user&top=5"] {
         assert!(ask(Route::Report, query).unwrap_err().contains("too many rows"), "{query}");
     }
-    assert!(ask(Route::Report, "by=session&top=5").unwrap().contains(r#""other_groups": 9996"#));
+    assert!(ask(Route::Report, "by=session&top=5").unwrap().contains(r#""other_groups": 1495"#));
     assert!(ask(Route::Requests, "format=csv").unwrap_err().contains("more than 10,000 requests match"));
     assert!(ask(Route::Requests, "format=csv&limit=2").unwrap().contains(r#"Some("format=csv&limit=2&cursor="#));
 }
