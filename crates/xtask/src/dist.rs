@@ -12,9 +12,9 @@ use sha2::{Digest, Sha256};
 use toktally_testkit::workspace_root;
 
 use crate::shell::{self, command};
+use crate::version::VERSION;
 use crate::{js, oci, tools};
 
-pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub(crate) const CHECKSUMS: &str = "SHA256SUMS";
 pub(crate) const SCHEMA: &str = "toktally.schema.json";
 

@@ -15,8 +15,9 @@ use serde_json::Value;
 use toktally_replay::Engine;
 use toktally_testkit::{Sidecar, workspace_root};
 
-use crate::dist::{self, Program, VERSION};
+use crate::dist::{self, Program};
 use crate::shell::{self, Profile, cargo, command};
+use crate::version::VERSION;
 use crate::{conformance, js, tools};
 
 /// The gate's step. Its archive has the release build that is already there: the static ones take too long to make.

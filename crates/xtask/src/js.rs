@@ -10,9 +10,9 @@ use toktally_replay::Engine;
 use toktally_testkit::workspace_root;
 use wasm_bindgen_cli_support::Bindgen;
 
-use crate::dist::VERSION;
 use crate::shell::{self, cargo};
 use crate::tools;
+use crate::version::VERSION;
 
 pub(crate) fn check() -> Result<()> {
     build()?;

@@ -20,6 +20,7 @@ mod release;
 mod shell;
 mod soak;
 mod tools;
+mod version;
 mod vllm_diff;
 
 use std::process::ExitCode;

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 pub(crate) use self::layout::{Entry, Layout};
-use crate::dist::VERSION;
 use crate::shell;
+use crate::version::VERSION;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -7,9 +7,10 @@ use anyhow::Result;
 use serde_json::json;
 use toktally_testkit::workspace_root;
 
-use crate::dist::{self, Program, VERSION};
+use crate::dist::{self, Program};
 use crate::oci::{Entry, Layout};
 use crate::tools;
+use crate::version::VERSION;
 
 pub(super) const PROGRAM: &str = "/usr/local/bin/toktally";
 /// A number, so that Kubernetes can verify `runAsNonRoot`.

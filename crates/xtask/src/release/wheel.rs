@@ -6,9 +6,10 @@ use std::path::Path;
 use anyhow::Result;
 use toktally_testkit::workspace_root;
 
-use crate::dist::{Program, VERSION};
+use crate::dist::Program;
 use crate::shell::{self, command};
 use crate::tools;
+use crate::version::VERSION;
 
 pub(super) fn write(program: &Program, out: &Path) -> Result<()> {
     let stage = tempfile::tempdir()?;

@@ -1,0 +1,3 @@
+//! The version of every release file.
+
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
