@@ -15,7 +15,7 @@ pub(crate) use edits::{Edits, Span};
 pub(crate) use integers::{first_ids, integer, read_list, read_run, skip_run};
 pub(crate) use scanner::{ELEMENT, Scanner, Visitor};
 pub(crate) use skip::after_value;
-pub(crate) use strings::{after_string, unescape};
+pub(crate) use strings::{after_string, last_string, unescape};
 pub(crate) use values::{Kind, Scalar, read_scalar};
 pub(crate) use walker::{Step, Walker};
 

@@ -1,5 +1,7 @@
 //! Where strings end, and what they stand for. Strings are most of a request, so they are searched with vector instructions.
 
+use std::ops::Range;
+
 use wide::{u8x16, u8x64};
 
 use super::{byte_at, bytes_at};
@@ -39,6 +41,14 @@ pub(crate) fn after_string(input: &[u8], at: usize) -> Option<usize> {
             _ => return None,
         }
     }
+}
+
+/// Where the string is that only closing brackets follow in a JSON value.
+pub(crate) fn last_string(value: &[u8]) -> Option<Range<usize>> {
+    let closing = value.iter().rposition(|byte| !b"]}".contains(byte)).filter(|&at| byte_at(value, at) == b'"')?;
+    // Every quote inside a string follows a backslash, and the one that opens it cannot.
+    let opening = (1..closing).rfind(|&at| byte_at(value, at) == b'"' && byte_at(value, at - 1) != b'\\')?;
+    Some(opening..closing + 1)
 }
 
 /// The place of the quote that ends the string which `at` is inside, or else of the input's end. `escaped` then carries
@@ -126,7 +136,21 @@ mod tests {
         })
     }
 
+    #[test]
+    fn a_value_that_ends_in_anything_else_has_no_last_string() {
+        for value in ["[]", r#"{"a":1}"#, r#"["a",[]]"#, r#"{"a":"b","c":null}"#] {
+            assert_eq!(last_string(value.as_bytes()), None, "{value}");
+        }
+    }
+
     proptest::proptest! {
+        #[test]
+        fn the_last_string_is_found_whatever_it_holds(first in r#"["\\\]}a]{0,6}"#, last in r#"["\\\]}a]{0,6}"#) {
+            let value = serde_json::json!([first, {"key": last}]).to_string();
+            let found = last_string(value.as_bytes()).unwrap();
+            assert_eq!(value[found], serde_json::json!(last).to_string());
+        }
+
         #[test]
         fn many_bytes_at_once_stop_where_one_at_a_time_does(start in "[ !#-\\[\\]-~é]{0,40}", rest: Vec<u8>) {
             let bytes = [start.as_bytes(), &rest].concat();

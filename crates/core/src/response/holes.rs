@@ -42,6 +42,13 @@ pub(super) struct Hole {
 pub(super) enum HoleKind {
     /// A value that the reader passes over. Any other of its kind will do.
     Unread(Kind),
+    /// The same, for an object or an array whose last value is the string from `start` to `end`. A tool call's events
+    /// differ only there, and comparing the bytes around it is quicker than reading them.
+    EndsInString {
+        kind: Kind,
+        start: u16,
+        end: u16,
+    },
     Number(Node),
     Index,
     /// A string that is not empty.
@@ -88,7 +95,7 @@ impl Holes {
     fn try_add(&mut self, kind: HoleKind, span: Range<u64>) -> Option<()> {
         let (start, end) = (u16::try_from(span.start).ok()?, u16::try_from(span.end).ok()?);
         let bit = match kind {
-            HoleKind::Unread(_) | HoleKind::Number(_) => 0,
+            HoleKind::Unread(_) | HoleKind::EndsInString { .. } | HoleKind::Number(_) => 0,
             HoleKind::Index => 1,
             HoleKind::Thought => 2,
             HoleKind::Answer => 4,

@@ -6,7 +6,7 @@ use super::document::Document;
 use super::holes::{Hole, HoleKind, OutputPlaces};
 use crate::compare::is_same;
 use crate::dialect::{Facts, Node};
-use crate::json::{Scalar, after_string, after_value, integer, read_list, read_scalar};
+use crate::json::{Kind, Scalar, after_string, after_value, integer, last_string, read_list, read_scalar};
 use crate::observed::{Listener, Output};
 
 /// The longest event that becomes a template or fits one. It has too few ids for a reader to hand them over in batches.
@@ -39,6 +39,14 @@ impl Template {
     pub(crate) fn learn(&mut self, document: &Document, keeps_facts: bool) {
         self.event.clone_from(&document.held.bytes);
         self.holes.clone_from(&document.holes.list);
+        for hole in &mut self.holes {
+            if let HoleKind::Unread(kind @ (Kind::Object | Kind::Array)) = hole.kind
+                && let Some(string) = last_string(part(&self.event, &(hole.start..hole.end)))
+            {
+                let (start, end) = (hole.start + string.start as u16, hole.start + string.end as u16);
+                hole.kind = HoleKind::EndsInString { kind, start, end };
+            }
+        }
         self.outputs.clone_from(&document.holes.outputs);
         self.facts = keeps_facts.then(|| Box::new(document.facts.clone()));
     }
@@ -80,6 +88,12 @@ impl Template {
                     }
                 }
                 HoleKind::Unread(kind) => at = after_value(input, start, kind)?,
+                HoleKind::EndsInString { kind, start: string_start, end: string_end } => {
+                    at = after(input, start, part(&self.event, &(hole.start..string_start)))
+                        .and_then(|at| after_string(input, at))
+                        .and_then(|at| after(input, at, part(&self.event, &(string_end..hole.end))))
+                        .or_else(|| after_value(input, start, kind))?;
+                }
                 HoleKind::Number(node) => {
                     let (number @ Scalar::Number(_), end) = read_scalar(input, start)? else { return None };
                     self.facts.as_mut()?.set(node, number);

@@ -42,8 +42,8 @@ const LOGPROBS: Kind = Kind { name: "logprobs", ceiling: 4000, event: logprobs, 
 
 pub(crate) const KINDS: [Kind; 15] = [
     TEXT,
-    Kind { name: "a tool call", ceiling: 1800, event: |at| chunk(&choice(0, &call(at), "null", &id(at)), ""), ..TEXT },
-    Kind { name: "a tool call among empty deltas", ceiling: 1600, event: buffered_call, ..TEXT },
+    Kind { name: "a tool call", ceiling: 1350, event: |at| chunk(&choice(0, &call(at), "null", &id(at)), ""), ..TEXT },
+    Kind { name: "a tool call among empty deltas", ceiling: 1400, event: buffered_call, ..TEXT },
     Kind {
         name: "running usage",
         ceiling: 3300,
