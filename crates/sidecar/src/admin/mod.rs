@@ -2,12 +2,14 @@
 //! for the administrator and for viewers.
 
 mod access;
+mod job_thread;
 mod response;
 mod routes;
 mod token;
 mod viewers;
 
 use std::convert::Infallible;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,15 +29,19 @@ pub(crate) use self::viewers::Viewers;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-/// Serves until the future is dropped.
-pub(crate) async fn serve(listener: TcpListener, mut admin: Admin) {
+/// Serves until the present runtime ends.
+pub(crate) fn start(listener: TcpListener, mut admin: Admin) -> io::Result<()> {
     let access = Access::new(admin.token.take(), listener.local_addr().ok().map(|address| address.ip()));
     if matches!(access, Access::Closed) {
         tracing::warn!("the admin port is not on loopback, so /metrics and the dashboard need --admin-token");
     } else if matches!(access, Access::Loopback) {
         tokio::spawn(warn_of_first_viewer(admin.viewers.clone()));
     }
-    let routes = Arc::new(Routes::new(admin, access));
+    tokio::spawn(serve(listener, Arc::new(Routes::new(admin, access)?)));
+    Ok(())
+}
+
+async fn serve(listener: TcpListener, routes: Arc<Routes>) {
     loop {
         let Ok((socket, _)) = listener.accept().await else {
             // Out of file descriptors, most likely, and trying again at once would spin.

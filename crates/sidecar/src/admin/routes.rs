@@ -1,12 +1,13 @@
 //! What each path answers.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::request::Parts;
 use http::{Method, StatusCode, header};
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::watch;
 use toktally_core::Settings;
 use toktally_ledger::Writer;
 use toktally_ledger::api::{self, Api, ApiError, Route};
@@ -15,6 +16,7 @@ use toktally_ledger::dashboard::{Dashboard, Page, SidecarStatus};
 use toktally_ledger::fleet::Shippers;
 
 use super::access::{Access, Caller};
+use super::job_thread::JobThread;
 use super::response::{Problem, Response, respond, text};
 use super::token::Token;
 use super::viewers::Viewers;
@@ -56,13 +58,14 @@ pub(super) struct Routes {
     admin: Admin,
     access: Access,
     /// One at a time of each, so that neither takes the proxy's cores, and a slow query delays no scrape.
-    scrapes: Arc<Semaphore>,
-    queries: Arc<Semaphore>,
+    scrapes: JobThread,
+    queries: JobThread,
 }
 
 impl Routes {
-    pub(super) fn new(admin: Admin, access: Access) -> Self {
-        Self { admin, access, scrapes: Arc::new(Semaphore::new(1)), queries: Arc::new(Semaphore::new(1)) }
+    pub(super) fn new(admin: Admin, access: Access) -> io::Result<Self> {
+        let (scrapes, queries) = (JobThread::start("scrapes", || {})?, JobThread::start("queries", lower_priority)?);
+        Ok(Self { admin, access, scrapes, queries })
     }
 
     pub(super) async fn answer(self: Arc<Self>, request: Parts) -> Response {
@@ -76,13 +79,14 @@ impl Routes {
         }
         let caller = self.access.check(&request, &self.admin.viewers.borrow());
         let (path, query) = (request.uri.path().trim_end_matches('/'), request.uri.query().unwrap_or("").to_owned());
-        let (scrapes, queries) = (Arc::clone(&self.scrapes), Arc::clone(&self.queries));
+        let routes = Arc::clone(&self);
+        let panicked = || Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "an internal error; see the log");
         match path {
             "/health" => Ok(text(StatusCode::OK, "ok")),
             "/ready" if self.is_ready() => Ok(text(StatusCode::OK, "ready")),
             "/ready" => Ok(text(StatusCode::SERVICE_UNAVAILABLE, "not ready: waiting for the engine, or stopping")),
             "/metrics" => match caller? {
-                Caller::Admin => off_thread(scrapes, move || Ok(self.metrics())).await,
+                Caller::Admin => self.scrapes.run(move || routes.metrics()).await.ok_or_else(panicked),
                 Caller::Viewer(_) => Err(Problem::new(StatusCode::FORBIDDEN, "the metrics need the admin token")),
             },
             "/api/openapi.json" => Ok(caller.map(|_| respond(StatusCode::OK, "application/json", api::openapi()))?),
@@ -92,11 +96,7 @@ impl Routes {
                 let page = Page::ALL.into_iter().find(|page| page.path() == request.uri.path());
                 let target = route.map(Target::Api).or(page.map(Target::Page));
                 let (target, caller) = (target.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, PATHS))?, caller?);
-                let answer = move || {
-                    lower_priority();
-                    self.query(target, &caller, &query)
-                };
-                off_thread(queries, answer).await
+                self.queries.run(move || routes.query(target, &caller, &query)).await.ok_or_else(panicked)?
             }
         }
     }
@@ -146,22 +146,6 @@ fn answer(api: &Api<'_>, route: Route, caller: &Caller, query: &str) -> Result<R
     let link = reply.next_query.and_then(|query| format!("<?{query}>; rel=\"next\"").parse().ok());
     response.headers_mut().extend(link.map(|link| (header::LINK, link)));
     Ok(response)
-}
-
-/// A thread of its own, and not one of the pool's, because a thread's priority cannot be raised again.
-async fn off_thread(
-    permits: Arc<Semaphore>,
-    work: impl FnOnce() -> Result<Response, Problem> + Send + 'static,
-) -> Result<Response, Problem> {
-    let (permit, (finish, finished)) = (permits.acquire_owned().await, oneshot::channel());
-    // The thread holds the permit, because it carries on even if the client leaves.
-    let run = move || drop((finish.send(work()), permit));
-    if let Err(error) = std::thread::Builder::new().name("admin".into()).spawn(run) {
-        tracing::warn!(%error, "cannot start a thread for the admin port");
-    }
-    finished
-        .await
-        .unwrap_or_else(|_| Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "an internal error; see the log")))
 }
 
 /// Lets traffic go first wherever it shares a core with this thread. Only on Linux has a thread a priority of its own.

@@ -163,8 +163,7 @@ impl Sidecar {
             status: Box::new(move || status(&monitor, listen, &upstream)),
         };
         let _within = self.control.handle.enter();
-        tokio::spawn(admin::serve(tokio::net::TcpListener::from_std(socket)?, admin));
-        Ok(())
+        admin::start(tokio::net::TcpListener::from_std(socket)?, admin)
     }
 }
 
