@@ -7,8 +7,8 @@ use tokio::sync::{mpsc, oneshot};
 
 /// A thread that runs one job at a time, until this is dropped.
 ///
-/// It is not one of the pool's, because a thread's priority cannot be raised again. It outlives its jobs because glibc
-/// gives new threads different heaps, and each heap would keep the memory of its largest job.
+/// Tokio's blocking pool will not do, because a thread whose priority has been lowered cannot raise it again. Nor will a
+/// thread for each job: glibc gives new threads different heaps, and each heap keeps the memory of its largest job.
 pub(super) struct JobThread {
     jobs: mpsc::Sender<Box<dyn FnOnce() + Send>>,
 }

@@ -29,7 +29,7 @@ pub(crate) use self::viewers::Viewers;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-/// Serves until the present runtime ends.
+/// Spawns the server on the caller's Tokio runtime, where it runs until that runtime ends.
 pub(crate) fn start(listener: TcpListener, mut admin: Admin) -> io::Result<()> {
     let access = Access::new(admin.token.take(), listener.local_addr().ok().map(|address| address.ip()));
     if matches!(access, Access::Closed) {
